@@ -1,5 +1,6 @@
 # Every target does its own set-up. docs/building.md describes the targets and the variables.
-export BUILD ?= build
+export PRESET ?= release
+export BUILD ?= build$(addprefix -,$(filter-out release,$(PRESET)))
 export DEPS ?= .deps
 export LIBTORCH SETUP CUDA MPI JOBS CMAKE_ARGS
 MODELS ?= resnet18

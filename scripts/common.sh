@@ -3,6 +3,8 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 root=$PWD
+preset=${PRESET:-release}
+[[ $preset == release ]] || : "${BUILD:=build-$preset}"
 build=$(realpath -m "${BUILD:-build}")
 deps=$(realpath -m "${DEPS:-.deps}")
 export PYTHONDONTWRITEBYTECODE=1

@@ -12,11 +12,9 @@ if [[ $SETUP == conda ]]; then
 elif [[ ${CXX:-} != *clang* ]]; then
   die "libFuzzer needs clang. Put micromamba, mamba or conda on the PATH, or set CXX to a clang++ with its runtimes."
 fi
-build+=-asan
-CUDA=off MPI=off
-CMAKE_ARGS="-DLAPLACE_SANITIZE=address,undefined,fuzzer-no-link -DCMAKE_BUILD_TYPE=Sanitize
-  -DCMAKE_CXX_FLAGS_SANITIZE=-O1 -DCMAKE_CXX_FLAGS=-g1 -DLAPLACE_WARNINGS_AS_ERRORS=OFF ${CMAKE_ARGS:-}"
-CMAKE_ARGS=${CMAKE_ARGS//$'\n'/}
+build+=-fuzz
+preset=sanitizers MPI=off
+CMAKE_ARGS="-DLAPLACE_SANITIZE=address,undefined,fuzzer-no-link -DCMAKE_CXX_FLAGS_SANITIZE=-O1 -DCMAKE_CXX_FLAGS=-g1 ${CMAKE_ARGS:-}"
 install_python
 build_targets laplace_fuzz
 

@@ -57,11 +57,10 @@ configure() {
   ccache=$(PATH=$tools:$PATH command -v ccache || true)
   read -ra extra <<<"${CMAKE_ARGS:-}"
   # Other settings start a fresh cache, which would otherwise keep the paths of the libraries that it found before.
-  once "$build/.configured" "$tools/cmake" --fresh -S "$root" -B "$build" -G Ninja \
+  once "$build/.configured" "$tools/cmake" --fresh -S "$root" -B "$build" --preset "$preset" \
     -DCMAKE_MAKE_PROGRAM="$tools/ninja" -DCMAKE_CXX_COMPILER="${CXX:-g++}" -DCMAKE_CXX_COMPILER_LAUNCHER="$ccache" \
-    -DCMAKE_BUILD_TYPE=Release -DCMAKE_UNITY_BUILD=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
-    -DCMAKE_PREFIX_PATH="$prefixes" -DLAPLACE_PYTHON="$python" -DLAPLACE_CUDA="${CUDA:-auto}" \
-    -DLAPLACE_MPI="${MPI:-auto}" "${extra[@]}"
+    -DCMAKE_PREFIX_PATH="$prefixes" -DLAPLACE_PYTHON="$python" ${CUDA:+-DLAPLACE_CUDA="$CUDA"} \
+    ${MPI:+-DLAPLACE_MPI="$MPI"} "${extra[@]}"
 }
 
 # build_targets TARGET...
