@@ -74,7 +74,7 @@ void add_reading(Flags& flags, Arguments& to) {
 }
 
 void add_link(Flags& flags, Arguments& to) {
-  flags.choice("--link", {"probit", "pairwise", "mc", "bridge", "bridge-norm"}, to.link,
+  flags.choice("--link", choices_of<Link>(), to.link,
                "From logits to probabilities (default: the archive's, or probit)");
 }
 
@@ -82,7 +82,7 @@ void add_tuning(Flags& flags, Arguments& to) {
   flags.group("Tuning");
   flags.text("--validation", "FILE", to.validation, "Tune on this held-out data, not by the evidence");
   flags.text("--validation-labels", "FILE", to.validation_labels, "Its targets, if they are in a file of their own");
-  flags.choice("--prior", {"scalar", "layerwise"}, to.prior, "One precision, or one for each parameter");
+  flags.choice("--prior", choices_of<PriorKind>(), to.prior, "One precision, or one for each parameter");
   flags.positive("--prior-precision", to.prior_precision, "Fix the prior precision");
   flags.positive("--sigma-noise", to.sigma_noise, "Fix a regression's noise");
   flags.positive("--likelihood-temperature", to.temperature, "Divides the log likelihood; never tuned");
@@ -114,8 +114,7 @@ void add_fit(CLI::App& app, Arguments& to) {
   Flags flags(app, "fit", "Fit and tune a posterior, and save it with the network in one archive", kFitExamples);
   flags.text("--model", "FILE", to.model, "A torch.export (.pt2) or TorchScript (.pt) file, or an archive");
   add_data(flags, to, "The training data");
-  flags.choice("--likelihood", {"classification", "regression", "binary", "reward"}, to.likelihood,
-               "The training loss");
+  flags.choice("--likelihood", choices_of<Likelihood>(), to.likelihood, "The training loss");
   flags.text("--update", "ARCHIVE", to.archive, "Add the data to this fit, in place of --model and --likelihood");
   flags.text("-o,--out", "FILE", to.out, "The archive to write")->required();
   flags.group("Posterior");
@@ -124,16 +123,15 @@ void add_fit(CLI::App& app, Arguments& to) {
   flags.list("--params", "GLOB", to.params, "Choose parameters by name, such as '*.lora_*'");
   flags.text("--subnet", "RULE", to.subnet,
              "largest-magnitude:K, largest-variance:K, random:K, names:A,B or file:PATH");
-  flags.choice("--structure", {"kron", "ekfac", "diag", "full", "lowrank", "gp", "sampled", "auto"}, to.structure,
+  flags.choice("--structure", choices_of<Structure>(), to.structure,
                "The curvature's form (default: kron, or full for reward)");
   flags.whole("--rank", to.rank, 1, "The eigenpairs that lowrank keeps");
   flags.whole("--subset", to.subset, 1, "The examples that gp keeps");
   flags.whole("--samples", to.samples, 1, "The draws that sampled keeps");
   flags.several("--group", "GLOB=FORM", to.groups, "A structure for these parameters, such as 'body.*=lowrank:20'");
-  flags.choice("--curvature", {"ggn", "ef", "fisher-mc", "hessian"}, to.curvature,
-               "The loss's curvature (default: ggn)");
+  flags.choice("--curvature", choices_of<Curvature>(), to.curvature, "The loss's curvature (default: ggn)");
   flags.whole("--mc-samples", to.mc_samples, 1, "Draws for each example with fisher-mc (default: 1)");
-  flags.choice("--noise", {"shared", "per-output"}, to.noise, "A regression's noise levels (default: shared)");
+  flags.choice("--noise", choices_of<Noise>(), to.noise, "A regression's noise levels (default: shared)");
   flags.text("--output", "NAME", to.output, "Which of the network's outputs, if it returns a tuple or dict");
   flags.whole("--class-axis", to.class_axis, -16, "The output's axis of classes, where the shapes do not settle it");
   add_tuning(flags, to);

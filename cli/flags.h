@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fmt/ranges.h>
+#include <laplace/options.h>
 
 #include <CLI/CLI.hpp>
 #include <charconv>
@@ -22,6 +23,12 @@ Number parse_flag_number(const std::string& flag, const std::string& typed) {
     refuse("{} takes a {} number, not '{}'", flag, std::is_integral_v<Number> ? "whole" : "finite", typed);
   }
   return value;
+}
+
+template <typename Choice>
+std::vector<std::string> choices_of() {
+  const auto names = valid_names<Choice>();
+  return {names.begin(), names.end()};
 }
 
 /// Declares one command's flags.

@@ -9,7 +9,7 @@ namespace laplace::cli {
 
 Results::Results(const Arguments& arguments, const Summary& summary, bool are_pairs)
     : likelihood_(summary.likelihood),
-      has_classes_(likelihood_ == Likelihood::reward ? are_pairs : likelihood_ != Likelihood::regression),
+      has_classes_(are_pairs || likelihood_ == Likelihood::classification || likelihood_ == Likelihood::binary),
       outputs_(likelihood_ == Likelihood::reward ? 1 + static_cast<int>(are_pairs) : summary.n_outputs),
       level_(arguments.interval.value_or(0.95)),
       classes_(arguments.classes.empty() ? summary.class_names : arguments.classes),

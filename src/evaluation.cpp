@@ -18,10 +18,11 @@ using detail::text;
 std::pair<Forecast, Forecast> forecasts_of(const detail::Predicted& predicted) {
   const auto on_host = [](const Tensor& values) { return values.detach().to(at::kCPU, at::kDouble); };
   const auto mean = on_host(predicted.mean);
-  if (predicted.likelihood != Likelihood::regression) {
+  if (detail::has_classes(predicted.likelihood)) {
     return {{.values = mean}, {.values = on_host(predicted.logits)}};
   }
-  const auto noise = on_host(predicted.noise_variance).expand_as(mean);
+  const auto noise = detail::has_noise(predicted.likelihood) ? on_host(predicted.noise_variance).expand_as(mean)
+                                                             : at::zeros_like(mean);
   return {{.values = mean, .variance = noise}, {.values = mean, .variance = on_host(predicted.variance) + noise}};
 }
 

@@ -91,6 +91,9 @@ Prediction Laplace::predict(const Inputs& inputs, const PredictOptions& options)
 
 void Laplace::predict(const Data& data, const std::function<void(const Prediction&)>& receive,
                       const PredictOptions& options) const {
+  if (!receive) {
+    detail::fail(ErrorCode::invalid_argument, "the function that receives the predictions is null; give one");
+  }
   guarded([&] {
     Session session(*state_);
     const auto hand_over = [&](const Prepared& /*batch*/, Predicted part) -> Delivery {

@@ -18,8 +18,8 @@ Tensor as_output(const Predicted& fields, const Tensor& values) {
 
 /// For values that describe a term's classes together, or each independent logit alone.
 Tensor as_terms(const Predicted& fields, const Tensor& values) {
-  return fields.likelihood == Likelihood::binary ? as_output(fields, values)
-                                                 : values.reshape(fields.form.term_shape(fields.shape));
+  return detail::has_independent_labels(fields.likelihood) ? as_output(fields, values)
+                                                           : values.reshape(fields.form.term_shape(fields.shape));
 }
 
 Tensor present(const Tensor& field, std::string_view name, std::string_view remedy) {
@@ -33,8 +33,8 @@ Tensor term_probs(const Predicted& fields) {
   return detail::probabilities(
       fields.likelihood,
       present(fields.logits, "classes",
-              fields.likelihood == Likelihood::reward ? "give pairs of items, [N, 2, ...], or use mean and variance"
-                                                      : "in regression, use mean and total_variance"));
+              detail::is_on_pairs(fields.likelihood) ? "give pairs of items, [N, 2, ...], or use mean and variance"
+                                                     : "in regression, use mean and total_variance"));
 }
 
 }  // namespace
@@ -59,7 +59,8 @@ at::Tensor Prediction::probs() const {
 
 at::Tensor Prediction::predicted_class() const {
   const auto probs = term_probs(*fields_);
-  return as_terms(*fields_, fields_->likelihood == Likelihood::binary ? (probs > 0.5).to(at::kLong) : probs.argmax(2));
+  return as_terms(*fields_,
+                  detail::has_independent_labels(fields_->likelihood) ? (probs > 0.5).to(at::kLong) : probs.argmax(2));
 }
 
 at::Tensor Prediction::confidence() const {

@@ -21,7 +21,12 @@ double trial_bytes(const Fit& fit, Multipliers multipliers) {
 }  // namespace
 
 Targets Prepared::targets(Likelihood likelihood, const Shape& shape) const {
-  return read_targets(likelihood, slice.batch.targets, context.runner.form(), shape, slice.first_row, at::kCPU);
+  return read_targets(likelihood,
+                      {.values = slice.batch.targets,
+                       .form = context.runner.form(),
+                       .output_shape = shape,
+                       .first_row = slice.first_row},
+                      at::kCPU);
 }
 
 Job session_job(const Session& session, std::string_view stage, const Demand& demand, std::optional<std::int64_t> rows,
@@ -81,8 +86,7 @@ Job prediction_job(const Session& session, std::string_view stage, std::optional
   const auto& hyper = session.fitted.hyper;
   const auto link = session.link(options.link.value_or(hyper.link));
   const auto exponent = link == session.link(hyper.link) ? hyper.exponent : 1;
-  const auto noise =
-      likelihood == Likelihood::regression ? session.fitted.noise_variance().to(session.runner.options()) : Tensor();
+  const auto noise = has_noise(likelihood) ? session.fitted.noise_variance().to(session.runner.options()) : Tensor();
   const auto finish = [=, use = std::move(use)](const Prepared& batch, const Moments& moments) {
     const auto covariance = moments.covariance.defined() ? moments.covariance[0] : Tensor();
     Predicted result{.likelihood = likelihood,
@@ -120,7 +124,7 @@ Job prediction_job(const Session& session, std::string_view stage, std::optional
 }
 
 Job job_for_any_examples(Session& session, const std::function<Job()>& make) {
-  if (session.fit.likelihood != Likelihood::reward) {
+  if (!is_on_pairs(session.fit.likelihood)) {
     return make();
   }
   const auto job = std::make_shared<Job>();

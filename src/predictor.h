@@ -5,7 +5,7 @@
 
 #include "api/predicted.h"
 #include "api/state.h"
-#include "curvature/targets.h"
+#include "curvature/likelihoods/loss.h"
 #include "predictive/moments.h"
 
 namespace laplace::detail {

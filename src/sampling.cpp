@@ -4,7 +4,6 @@
 
 #include "api/predictor.h"
 #include "core/batch.h"
-
 #include "fit/finite_watch.h"
 
 // The calls that work with whole vectors of weights.

@@ -108,7 +108,7 @@ Laplace merge(const std::vector<std::filesystem::path>& paths, const Execution& 
     std::shared_ptr<const detail::Fit> found;
     {
       detail::Runner runner(*state->model, execution.autocast, share.fit.output);
-      runner.take_pairs(share.fit.likelihood == Likelihood::reward);
+      runner.take_pairs(detail::is_on_pairs(share.fit.likelihood));
       found = std::make_shared<detail::Fit>(finish_share(runner, std::move(share), state->options));
     }
     adopt_fit(*state, found);

@@ -29,7 +29,8 @@ double Fitted::log_det() const {
 
 Tensor Fitted::noise_variance() const {
   const auto& ratios = fit->noise_ratios;
-  return ((ratios.defined() ? ratios : at::ones({1}, at::kDouble)) * hyper.sigma).square();
+  const auto sigma = has_noise(fit->likelihood) ? hyper.sigma : 0;
+  return ((ratios.defined() ? ratios : at::ones({1}, at::kDouble)) * sigma).square();
 }
 
 const Fitted& State::require_fit() const {
@@ -50,11 +51,11 @@ Session::Session(const State& state, const Fitted& tuned, Example example)
       execution(state.options.execution),
       runner(*state.model, execution.autocast, fit.output) {
   fit.fingerprint->check_quickly(*state.model, runner.parameters().all());
-  runner.take_pairs(fit.likelihood == Likelihood::reward && example == Example::pair);
+  runner.take_pairs(is_on_pairs(fit.likelihood) && example == Example::pair);
 }
 
 Session::Session(const State& state, const Inputs& given) : Session(state) {
-  if (fit.likelihood == Likelihood::reward) {
+  if (is_on_pairs(fit.likelihood)) {
     (void)count_rows({.inputs = given});
     runner.take_pairs(fit.inputs.holds_pairs(given));
   }

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "curvature/targets.h"
+#include "curvature/likelihoods/loss.h"
 #include "fit/fit.h"
 #include "fit/pass.h"
 #include "serialization/archive.h"
@@ -42,7 +42,7 @@ class Fitted {
   [[nodiscard]] double scale() const;
   /// Of that precision.
   [[nodiscard]] double log_det() const;
-  /// In regression: float64 [1] or [C], on the CPU.
+  /// Float64 [1] or [C], on the CPU. Zero for a likelihood with no noise.
   [[nodiscard]] Tensor noise_variance() const;
 
   const std::shared_ptr<const Fit> fit;

@@ -6,6 +6,7 @@
 #include <ostream>
 
 #include "api/state.h"
+#include "curvature/likelihoods/table.h"
 
 namespace laplace {
 namespace {
@@ -126,7 +127,7 @@ std::ostream& operator<<(std::ostream& stream, const Summary& summary) {
   line("structure", summary.structure + (summary.structure_size > 0 ? text(" {}", summary.structure_size) : ""));
   line("curvature", text("{}, from {} rows", to_string(summary.curvature), summary.n_data));
   line("prior precision", text("{:.6g}, {}", summary.prior_precision, summary.prior));
-  if (summary.likelihood == Likelihood::regression) {
+  if (detail::has_noise(summary.likelihood)) {
     std::vector<std::string> each;
     for (const auto sigma : summary.sigma_noise_per_output) {
       each.push_back(text("{:.6g}", sigma));

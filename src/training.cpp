@@ -88,6 +88,9 @@ Penalty Laplace::penalty() const {
 
 Trained Laplace::train(const Data& data, const std::function<void(const Epoch&)>& run_epoch, const Training& training) {
   validate(training, state_->options, data);
+  if (!run_epoch) {
+    fail(ErrorCode::invalid_argument, "the function that runs an epoch is null; give one");
+  }
   auto options = state_->options;
   options.prior = PriorKind::layerwise;
   options.execution.on_message = {};  // only the best epoch's matter

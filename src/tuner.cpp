@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "api/posterior_warnings.h"
 #include "api/predictor.h"
 #include "api/validation.h"
 #include "fit/options_record.h"
@@ -16,17 +17,17 @@ Adjustment held_out_adjustment(const Session& session, const Data& validation, c
   const bool is_drawn = session.fit.curvature->drawn_under() != nullptr;
   if (is_drawn) {
     notes.note("the samples hold for one prior, so held-out data tunes only {}",
-               likelihood == Likelihood::regression ? "the noise, with the prior in proportion" : "the exponent");
+               has_noise(likelihood) ? "the noise, with the prior in proportion" : "the exponent");
   }
-  HeldOut held_out({.likelihood = likelihood,
-                    .link = link,
-                    .tunes_prior = !tuning.prior_precision && !is_drawn,
-                    .tunes_noise = likelihood == Likelihood::regression && !tuning.sigma_noise &&
-                                   !(is_drawn && tuning.prior_precision),
-                    .prior_follows_noise = is_drawn,
-                    .sigma_power = session.fit.sigma_power(),
-                    .noise_variance = session.fitted.noise_variance(),
-                    .memory = memory_budget(session.execution, at::kCPU)});
+  HeldOut held_out(
+      {.likelihood = likelihood,
+       .link = link,
+       .tunes_prior = !tuning.prior_precision && !is_drawn,
+       .tunes_noise = has_noise(likelihood) && !tuning.sigma_noise && !(is_drawn && tuning.prior_precision),
+       .prior_follows_noise = is_drawn,
+       .sigma_power = session.fit.sigma_power(),
+       .noise_variance = session.fitted.noise_variance(),
+       .memory = memory_budget(session.execution, at::kCPU)});
   auto job = moments_job(session, session.posterior(), "tune", validation.description().rows, held_out.multipliers(),
                          needs_covariance(link, likelihood), /*differentiable=*/false,
                          [&](const Prepared& batch, const Moments& moments) -> Delivery {
@@ -37,42 +38,6 @@ Adjustment held_out_adjustment(const Session& session, const Data& validation, c
   job.needs_targets = true;
   run_pass(validation, job, session.execution);
   return held_out.tune(notes);
-}
-
-/// The variance of each first row's largest logit stands for all of them, which takes one backward pass.
-void warn_if_near_uniform(const Session& session, Notes& notes) {
-  const auto& fit = session.fit;
-  const auto accuracy = fit.correct / std::max(fit.labels, 1.0);
-  const auto chance = 1 / static_cast<double>(fit.likelihood == Likelihood::binary ? 2 : fit.output.classes);
-  if (fit.first_rows.empty() || !has_classes(fit.likelihood) || accuracy < (1 + chance) / 2) {
-    return;
-  }
-  const auto& hyper = session.fitted.hyper;
-  const auto posterior = session.posterior();
-  const auto inputs = fit.inputs.adapt(fit.first_rows, session.runner, 0);
-  auto context = session.context();
-  double plain = 0;
-  double spread = 0;
-  for (std::int64_t row = 0; row < inputs.front().size(0); ++row) {
-    Linearization linearization(context, take_rows(inputs, row, 1));
-    const auto logits = linearization.output()[0][0];
-    auto direction = at::zeros_like(linearization.output());
-    direction[0][0].scatter_(0, logits.argmax(0, /*keepdim=*/true), 1);
-    const auto lead = [&](const Tensor& values) {
-      return confidence_of(fit.likelihood, probabilities(fit.likelihood, values)).mean().item<double>() - chance;
-    };
-    linearization.pull_back(Cotangents::dense(direction.unsqueeze(2), true), [&](const Jacobian& jacobian) {
-      const auto variance = posterior->variance(jacobian, unscaled).flatten();
-      plain += lead(logits);
-      spread += lead(hyper.exponent * link_logits(Link::probit, {.mean = logits, .variance = variance}, {}));
-    });
-  }
-  if (spread < 0.3 * plain) {
-    notes.warn(
-        "the network is right on {:.0f}% of its training data, but the posterior's predictions for it are near "
-        "uniform; tune on held-out data, raise the prior precision, or use the last layer alone",
-        100 * accuracy);
-  }
 }
 
 Hyperprior hyperprior_of(const Fit& fit, const Hyperparameters& hyper) {
@@ -106,15 +71,7 @@ std::shared_ptr<const Fitted> finished(const State& state, const Session& sessio
     fail(ErrorCode::numerical, "the evidence is not finite; check the network's weights, the prior and the noise");
   }
   const Fitted trial(session.fitted.fit, hyper);
-  if (const auto rounding = session.fit.curvature->rounding() * trial.scale();
-      rounding > std::ranges::min(hyper.prior.per_piece)) {
-    notes.warn(
-        "float32 rounding in the curvature, about {:.1g}, outweighs the prior precision, so variances may be wrong by "
-        "a "
-        "large factor; give a higher prior precision, or use a float64 network, or the gp structure",
-        rounding);
-  }
-  warn_if_near_uniform(Session(state, trial), notes);
+  warn_of_posterior(Session(state, trial), notes);
   hyper.messages = notes.messages();
   return std::make_shared<Fitted>(session.fitted.fit, std::move(hyper));
 }
@@ -127,6 +84,11 @@ Tensor checked_vector(const Tensor& values, std::string_view name, double least)
          least > 0 ? "positive" : "finite");
   }
   return flat;
+}
+
+void adopt(State& state, const Fitted& untuned, const Tuning& tuning) {
+  state.replace(tuned(state, untuned, tuning, nullptr));
+  state.version = format_version;
 }
 
 }  // namespace
@@ -147,8 +109,7 @@ std::shared_ptr<const Fitted> tuned(const State& state, const Fitted& before, co
     hyper.sigma = found.sigma;
     keep_drawn_prior(before, tuning, hyper);
   }
-  const bool is_given =
-      tuning.prior_precision && (tuning.sigma_noise || before.fit->likelihood != Likelihood::regression);
+  const bool is_given = tuning.prior_precision && (tuning.sigma_noise || !has_noise(before.fit->likelihood));
   hyper.tuned_by = validation != nullptr ? "validation" : is_given ? "none" : "evidence";
   if (validation != nullptr) {
     const Fitted start(before.fit, hyper);
@@ -162,8 +123,7 @@ std::shared_ptr<const Fitted> tuned(const State& state, const Fitted& before, co
 }
 
 void adopt_fit(State& state, const std::shared_ptr<const Fit>& fit) {
-  state.replace(tuned(state, {fit, {}}, tuning_of(state.options), nullptr));
-  state.version = format_version;
+  adopt(state, {fit, {}}, tuning_of(state.options));
 }
 
 void adopt_update(State& state, const std::shared_ptr<const Fit>& fit) {
@@ -175,8 +135,7 @@ void adopt_update(State& state, const std::shared_ptr<const Fit>& fit) {
   if (hyper.tuned_by == "validation") {
     Notes(state.options.execution.on_message).note("the update replaces the held-out tuning; tune on that data again");
   }
-  state.replace(tuned(state, {fit, hyper}, tuning, nullptr));
-  state.version = format_version;
+  adopt(state, {fit, hyper}, tuning);
 }
 
 std::shared_ptr<const Fitted> with_prior(const State& state, const Prior& prior) {

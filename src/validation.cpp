@@ -1,5 +1,8 @@
 #include "api/validation.h"
 
+#include <algorithm>
+#include <iterator>
+
 #include "curvature/choice.h"
 #include "fit/options_record.h"
 #include "posterior/mix.h"
@@ -30,11 +33,9 @@ void require_structure(std::string_view name, std::int64_t size, bool is_mixed) 
   const auto* kind = find_structure(name);
   const bool is_automatic = name == Structure::automatic().name();
   if (kind == nullptr && !is_automatic) {
-    std::vector<std::string> names;
-    for (const auto& known : structure_kinds()) {
-      names.emplace_back(known.name);
-    }
-    fail(ErrorCode::invalid_argument, "there is no structure '{}'; use auto or one of {}", name, list_text(names));
+    const auto names = valid_names<Structure>();
+    fail(ErrorCode::invalid_argument, "there is no structure '{}'; use one of {}", name,
+         list_text({names.begin(), names.end()}));
   }
   if (is_mixed && (is_automatic || kind->stands_alone)) {
     fail(ErrorCode::invalid_argument, "the {} structure covers all the chosen weights, so it cannot be mixed; use {}",
@@ -70,11 +71,11 @@ void validate(const Options& options) {
     require_count("number of patterns", std::ssize(weights.names()), 1);
   }
   require_count("number of samples", options.mc_samples, 1, most_samples);
-  if (options.noise == Noise::per_output && (options.likelihood != Likelihood::regression || options.sigma_noise)) {
+  if (options.noise == Noise::per_output && (!has_noise(options.likelihood) || options.sigma_noise)) {
     fail(ErrorCode::invalid_argument,
          "a noise level for each output needs the regression likelihood, and no given noise; leave one of them out");
   }
-  (void)to_string(options.likelihood);
+
   (void)to_string(options.curvature);
   validate(tuning_of(options), options.likelihood);
   validate(options.execution);
@@ -100,7 +101,7 @@ void validate(const Tuning& tuning, Likelihood likelihood) {
   require_positive("prior precision", tuning.prior_precision);
   require_positive("noise", tuning.sigma_noise);
   require_positive("likelihood temperature", tuning.temperature);
-  if (likelihood != Likelihood::regression && tuning.sigma_noise.value_or(1) != 1) {
+  if (!has_noise(likelihood) && tuning.sigma_noise.value_or(1) != 1) {
     fail(ErrorCode::invalid_argument, "the noise is {}, but the {} likelihood has none; leave it out",
          *tuning.sigma_noise, to_string(likelihood));
   }
@@ -116,9 +117,21 @@ void validate(const PredictOptions& options, Likelihood likelihood) {
   require_count("number of samples", options.mc_samples, 1, most_samples);
   require_count("number of weight samples", options.weight_samples, 0, most_samples);
   require_link(options.link.value_or(Link::probit), likelihood);
-  if (options.mutual_information && likelihood == Likelihood::regression) {
+  if (options.mutual_information && !has_classes(term_likelihood(likelihood))) {
     fail(ErrorCode::invalid_argument, "the mutual information is for classes; in regression, use the variance");
   }
 }
 
 }  // namespace laplace::detail
+
+template <>
+std::span<const std::string_view> laplace::valid_names<laplace::Structure>() {
+  static const auto automatic = Structure::automatic();
+  static const auto names = [] {
+    std::vector<std::string_view> all;
+    std::ranges::transform(detail::structure_kinds(), std::back_inserter(all), &detail::StructureKind::name);
+    all.push_back(automatic.name());
+    return all;
+  }();
+  return names;
+}

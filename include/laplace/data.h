@@ -11,6 +11,7 @@
 #include <optional>
 #include <ranges>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -27,14 +28,14 @@ struct LAPLACE_API Inputs {
   /// As in `Inputs::named({{"input_ids", ids}, {"attention_mask", mask}})`.
   static Inputs named(const std::vector<std::pair<std::string, at::Tensor>>& by_name);
 
-  std::vector<at::Tensor> tensors;
-  std::vector<std::string> names;  ///< Empty, or one for each tensor.
+  std::vector<at::Tensor> tensors;  ///< Each is [N, ...].
+  std::vector<std::string> names;   ///< Empty, or one for each tensor.
 };
 
 /// Some examples, with their targets where the call needs them.
 struct Batch {
   Inputs inputs{};
-  at::Tensor targets{};
+  at::Tensor targets{};  ///< [N, ...], as Likelihood describes; or undefined.
 };
 
 /// Part `index`, from 0, of `count` contiguous parts of a data set.
@@ -76,6 +77,7 @@ concept Iterable = requires(T& batches) { batches.begin() != batches.end(); };
 /// A data set, read as a sequence of batches. The library regroups them, so their sizes do not matter.
 class LAPLACE_API Data {
  public:
+  /// Receives one batch.
   using Visitor = std::function<void(const Batch&)>;
 
   /// What is known of a data set before it is read.
@@ -91,35 +93,51 @@ class LAPLACE_API Data {
     std::string checksum{};                    ///< Of that whole set. Shards and checkpoints must agree on it.
   };
 
-  /// Tensors in memory. Throws invalid_data if their numbers of rows differ.
+  /// Tensors in memory, which are shared, not copied. Data to predict on has `{}` for its targets.
+  /// Throws invalid_data if their numbers of rows differ.
   Data(Inputs inputs, at::Tensor targets);
 
   /// Any source: `read` passes each batch, in order, to the visitor that it is given.
+  /// Throws invalid_argument if it is null.
   Data(std::function<void(const Visitor&)> read, Description description);
 
   /// A torch::data loader, or any range of Batch, torch::data::Example or (inputs, targets) pairs.
-  /// The range is not copied, and must outlive this object.
+  /// A temporary is taken over. Any other range is not copied, and must outlive this object.
   template <detail::Iterable Range>
   Data(Range&& batches) {  // NOLINT(bugprone-forwarding-reference-overload): Data itself is not iterable
-    read_ = [&batches](const Visitor& visit) {
-      for (auto&& item : batches) {
+    if constexpr (!std::is_reference_v<Range> && std::move_constructible<Range>) {
+      read_from(std::make_shared<Range>(std::forward<Range>(batches)));
+    } else {
+      read_from(&batches);
+    }
+  }
+
+  /// What torch::data::make_data_loader returns, by the same rule.
+  template <detail::Iterable Loader>
+  Data(const std::unique_ptr<Loader>& loader) : Data(*loader) {}
+  template <detail::Iterable Loader>
+  Data(std::unique_ptr<Loader>&& loader) {
+    read_from(std::shared_ptr<Loader>(std::move(loader)));
+  }
+
+  /// Passes each batch to `visit`. Throws what the source or `visit` throws.
+  void for_each(const Visitor& visit) const { read_(visit); }
+
+  /// What is known without reading.
+  [[nodiscard]] const Description& description() const { return description_; }
+
+ private:
+  template <typename Pointer>
+  void read_from(const Pointer& batches) {
+    read_ = [batches](const Visitor& visit) {
+      for (auto&& item : *batches) {
         visit(detail::to_batch(item));
       }
     };
     // A loader's iterators are single-pass, but it starts again when asked.
-    description_.repeatable = std::ranges::forward_range<Range> || requires { batches.options(); };
+    description_.repeatable = std::ranges::forward_range<decltype(*batches)> || requires { batches->options(); };
   }
 
-  /// What torch::data::make_data_loader returns.
-  template <detail::Iterable Loader>
-  Data(const std::unique_ptr<Loader>& loader) : Data(*loader) {}
-
-  /// Passes each batch to `visit`.
-  void for_each(const Visitor& visit) const { read_(visit); }
-
-  [[nodiscard]] const Description& description() const { return description_; }
-
- private:
   std::function<void(const Visitor&)> read_;
   Description description_;
 };

@@ -28,6 +28,7 @@ class LAPLACE_API Error : public std::runtime_error {
  public:
   Error(ErrorCode code, const std::string& message) : std::runtime_error(message), code_(code) {}
 
+  /// For programs to act on. The message is for people, and may change.
   [[nodiscard]] ErrorCode code() const noexcept { return code_; }
 
  private:

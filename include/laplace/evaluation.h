@@ -35,8 +35,8 @@ struct Scores {
 
 /// The plain network beside the posterior, on the same data.
 struct Evaluation {
-  std::int64_t n_data = 0;
-  Scores network{};  ///< In regression, with the fitted noise as its only variance.
+  std::int64_t n_data = 0;  ///< Labelled rows.
+  Scores network{};         ///< In regression, with the fitted noise as its only variance.
   Scores laplace{};
   bool posterior_is_worse = false;  ///< By NLL.
   std::string verdict{};            ///< Says which is better in plain words, and what to try if it is the network.

@@ -19,6 +19,7 @@ struct HostReport {
 };
 
 /// Examines the CPU and every GPU, and checks each one's routines against plain LibTorch.
+/// A device that fails is a fact in the report, not an exception.
 LAPLACE_API HostReport examine_host();
 
 /// The current GPU if this build can use one, else the CPU.

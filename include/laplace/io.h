@@ -30,7 +30,7 @@ struct ReadOptions {
   std::vector<std::string> keep{};       ///< A table's columns to pass to `on_kept`, as text.
   /// Gets those cells of each row, before the batch with that row is visited.
   std::function<void(std::vector<std::string>)> on_kept{};
-  std::function<void(const Message&)> on_message{};
+  std::function<void(const Message&)> on_message{};  ///< Says what the reader inferred or passed over.
   /// Gives only this part of the rows; the parts' sizes differ by at most one. Also sets Description::checksum.
   std::optional<Shard> shard{};
 };
@@ -63,7 +63,7 @@ class LAPLACE_API Writer {
  public:
   /// A .safetensors, .npz, .csv or .tsv file that will hold `rows` rows. Throws invalid_argument or io.
   Writer(const std::filesystem::path& path, std::int64_t rows, const std::optional<ResultPart>& part = {});
-  /// CSV to a stream, which must outlive this object.
+  /// CSV to a stream, which must outlive this object. Throws invalid_argument.
   Writer(std::ostream& stream, std::int64_t rows, const std::optional<ResultPart>& part = {});
   Writer(Writer&& other) noexcept;
   Writer& operator=(Writer&& other) noexcept;
@@ -71,7 +71,7 @@ class LAPLACE_API Writer {
 
   /// Each call gives the same fields, with the same types and shapes but for the rows. Throws invalid_argument or io.
   void write(const std::vector<Field>& fields);
-  /// Throws invalid_argument unless all rows were written, or io.
+  /// Ends the output. Throws invalid_argument unless all rows were written, or io.
   void commit();
 
  private:
@@ -83,6 +83,7 @@ class LAPLACE_API Writer {
 /// does.
 LAPLACE_API std::int64_t merge_results(const std::vector<std::filesystem::path>& parts,
                                        const std::filesystem::path& path);
+/// The same, as CSV to a stream.
 LAPLACE_API std::int64_t merge_results(const std::vector<std::filesystem::path>& parts, std::ostream& stream);
 
 /// Replaces a file all at once, or leaves it as it is. Throws invalid_argument or io.

@@ -24,20 +24,25 @@ namespace laplace {
 /// loss, σ the noise, T the temperature and δ the prior precision. An output with Jacobian J has covariance J P⁻¹ Jᵀ.
 ///
 /// The network always runs in evaluation mode and is left as it was found. Its device is read from its parameters at
-/// each call, and is stored nowhere. Const calls are safe from many threads. Every failure is a laplace::Error, or
-/// what a callback threw, and leaves the object as it was. Calls that need a fit throw not_fitted before one, and those
-/// that use the network throw weights_changed if it was trained since.
+/// each call, and is stored nowhere. Const calls are safe from many threads. N below counts examples.
+///
+/// Every failure is a laplace::Error, or what a callback threw, and leaves the object as it was. Beside the codes that
+/// each call names, one that needs a fit throws not_fitted before it. One that runs the network throws weights_changed
+/// if the network was trained since, invalid_data for wrong inputs or targets, too_large, numerical or cancelled.
 class LAPLACE_API Laplace {
  public:
-  /// Throws invalid_argument for options that are out of range or contradict each other.
+  /// Shares the network, and runs nothing yet. Throws invalid_argument for options that are out of range or contradict
+  /// each other.
   explicit Laplace(Network network, Options options = {});
+  /// An object that was moved from can only be assigned to or destroyed.
   Laplace(Laplace&& other) noexcept;
   Laplace& operator=(Laplace&& other) noexcept;
   ~Laplace();
 
   /// Fits the curvature on the training data, then tunes δ and σ by the evidence unless Options gave them.
-  /// Replaces any earlier fit. Throws invalid_data, unsupported_network or too_large.
+  /// Replaces any earlier fit. Throws unsupported_network, or invalid_argument if the options do not suit the network.
   void fit(const Data& data);
+  /// Short for fit(Data(inputs, targets)). Likelihood gives the targets' shape.
   void fit(Inputs inputs, at::Tensor targets);
   /// Adds more data to the fit, and tunes as fit does: the result is that of one fit on everything.
   /// Throws invalid_argument unless the structure is diag, kron, full or a mix of them, and as fit does.
@@ -48,20 +53,23 @@ class LAPLACE_API Laplace {
 
   /// Trains the network by the evidence: `run_epoch` takes the optimiser's steps, and between epochs a fit on `data`
   /// moves each parameter's prior precision. Ends with the weights and the fit of the epoch with the best evidence.
-  /// If it throws, the weights are as `run_epoch` left them.
+  /// Throws invalid_argument if Options fix the prior precision, and as fit does; the weights are then as `run_epoch`
+  /// left them.
   Trained train(const Data& data, const std::function<void(const Epoch&)>& run_epoch, const Training& training = {});
   /// ½ (θ − θ̂)ᵀ P (θ − θ̂), with θ̂ the weights as they are now: the prior for training on a next task.
-  /// It stays valid as the network changes, and outlives this object.
+  /// It stays valid as the network changes, and outlives this object. Throws invalid_argument for Structure::sampled.
   [[nodiscard]] Penalty penalty() const;
 
-  /// Tunes by the evidence, without data.
+  /// Tunes by the evidence, without data, in place of any earlier tuning. Throws invalid_argument.
   void tune(const Tuning& tuning = {});
-  /// Tunes by the NLL of held-out data, in one pass over it. For classes it also fits Summary::exponent.
+  /// The same by the NLL of held-out data, in one pass over it. For classes it also fits Summary::exponent.
   void tune(const Data& validation, const Tuning& tuning = {});
-  /// Replaces the prior. Later tuning keeps its mean. Only diag, full and lowrank take a precision for each weight.
+  /// Replaces the prior, and tunes nothing. Later tuning keeps its mean. Throws invalid_argument; only diag, full and
+  /// lowrank take a precision for each weight.
   void set_prior(const Prior& prior);
 
-  /// The linearised predictive distribution. Throws invalid_data.
+  /// The linearised predictive distribution for `inputs`, each [N, ...]. Throws invalid_argument for options that the
+  /// likelihood does not take.
   [[nodiscard]] Prediction predict(const Inputs& inputs, const PredictOptions& options = {}) const;
   /// The same for more data than memory holds: `receive` gets the predictions in order, some rows at a time.
   void predict(const Data& data, const std::function<void(const Prediction&)>& receive,
@@ -69,21 +77,24 @@ class LAPLACE_API Laplace {
   /// The covariance of all M values in Prediction::mean, flattened, across examples too: [M, M].
   [[nodiscard]] at::Tensor joint_covariance(const Inputs& inputs) const;
 
-  /// The chosen weights θ, flattened in the order of named_parameters().
+  /// The chosen weights θ, flattened in the order of named_parameters(): [|θ|].
   [[nodiscard]] at::Tensor weights() const;
-  /// Draws of θ from the posterior: [count, |θ|].
+  /// Draws of θ from the posterior: [count, |θ|]. Throws invalid_argument unless `count` is positive.
   [[nodiscard]] at::Tensor sample_weights(std::int64_t count, std::uint64_t seed = 0) const;
-  /// The outputs under the draws that sample_weights gives for the same seed: [count, N, ...].
+  /// The outputs under the draws that sample_weights gives for the same seed: [count, N, ...]. Throws as that does.
   [[nodiscard]] at::Tensor sample_outputs(const Inputs& inputs, std::int64_t count, std::uint64_t seed = 0,
                                           Through through = Through::linearisation) const;
   /// The posterior's log density at `weights`, [..., |θ|], as float64 [...]. Autograd can differentiate it.
+  /// Throws invalid_argument for another shape, and for Structure::sampled.
   [[nodiscard]] at::Tensor log_density(const at::Tensor& weights) const;
 
   /// The log evidence under the current prior and noise.
   [[nodiscard]] double log_marginal_likelihood() const;
   /// Scores the plain network and the posterior on labelled data, and on telling it from `unfamiliar` inputs.
+  /// Throws as predict does.
   [[nodiscard]] Evaluation evaluate(const Data& data, const std::optional<Data>& unfamiliar = {},
                                     const PredictOptions& options = {}) const;
+  /// What was fitted and tuned, how each parameter was treated, and every message so far.
   [[nodiscard]] Summary summary() const;
 
   /// Writes the whole object, network included, atomically. Throws io, or unsupported_network if the network cannot be
@@ -94,11 +105,11 @@ class LAPLACE_API Laplace {
   /// Repeats the synthetic predictions that save stored. Throws invalid_argument unless the object is as it was loaded.
   [[nodiscard]] Verification verify() const;
 
-  /// Where the network's parameters are now.
+  /// Where the network's parameters are now. Throws unsupported_network if there are none, or they are on two devices.
   [[nodiscard]] at::Device device() const;
-  /// Moves the network. Throws unavailable_device.
+  /// Moves the network, as its module's own to() does. Throws unavailable_device.
   void to(at::Device device);
-  /// Replaces Options::execution.
+  /// Replaces Options::execution, which a loaded object starts without. Throws invalid_argument.
   void set_execution(Execution execution);
 
  private:
@@ -112,7 +123,8 @@ class LAPLACE_API Laplace {
   std::unique_ptr<State> state_;
 };
 
-/// Reads what Laplace::save wrote, and checks every byte. Runs no code from the file. Throws invalid_file.
+/// Reads what Laplace::save wrote, and checks every byte. Runs no code from the file.
+/// Throws invalid_file or unavailable_device.
 LAPLACE_API Laplace load(const std::filesystem::path& path, at::Device device = at::kCPU);
 
 /// Reads the posterior from either kind of archive, onto a network that the caller built.
@@ -120,7 +132,7 @@ LAPLACE_API Laplace load(const std::filesystem::path& path, at::Device device = 
 LAPLACE_API Laplace load_posterior(const std::filesystem::path& path, const Network& network);
 
 /// Joins what Laplace::fit_shard wrote, in any order, and tunes as fit does.
-/// Throws invalid_file, naming a shard that is missing, repeated or of another fit.
+/// Throws invalid_file, naming a shard that is missing, repeated or of another fit, or unavailable_device.
 LAPLACE_API Laplace merge(const std::vector<std::filesystem::path>& paths, const Execution& execution = {},
                           at::Device device = at::kCPU);
 

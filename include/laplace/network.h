@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace torch::nn {
@@ -25,9 +26,10 @@ class Model;
 /// A trained network: a live module, or one read from a file. Copies share it.
 class LAPLACE_API Network {
  public:
+  /// Runs the module on a batch. Axis 0 of each input, and of the result, counts the examples.
   using Forward = std::function<at::Tensor(const std::vector<at::Tensor>& inputs)>;
 
-  /// A module whose forward takes one tensor and returns one.
+  /// A module whose forward takes one tensor and returns one. Throws invalid_argument if it is null.
   template <typename Net>
   Network(const std::shared_ptr<Net>& module)
       : Network(module, [net = module.get()](const auto& inputs) -> at::Tensor { return net->forward(inputs.at(0)); },
@@ -38,8 +40,10 @@ class LAPLACE_API Network {
   Network(const Holder& holder) : Network(holder.ptr()) {}
 
   /// A module with any other forward: `forward` calls it. `input_names` lets inputs be given by name.
+  /// Throws invalid_argument if the module or `forward` is null.
   Network(std::shared_ptr<torch::nn::Module> module, Forward forward, std::vector<std::string> input_names = {});
 
+  /// The same in a holder.
   template <typename Holder, typename = typename Holder::ContainedType>
   Network(const Holder& holder, Forward forward, std::vector<std::string> input_names = {})
       : Network(holder.ptr(), std::move(forward), std::move(input_names)) {}
@@ -49,7 +53,8 @@ class LAPLACE_API Network {
   Network(const torch::jit::Module& module, const std::string& output = {});
 
   /// Reads a torch.export file (.pt2), a TorchScript file (.pt) or the network in an archive, onto the CPU.
-  /// Throws invalid_file or unsupported_network. TorchScript files can run code: load only those that you trust.
+  /// `output` is as above. Throws invalid_file, unsupported_network, or invalid_argument for an unknown `output`.
+  /// TorchScript files can run code: load only those that you trust.
   static Network load(const std::filesystem::path& path, const std::string& output = {});
 
  private:

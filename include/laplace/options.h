@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string>
@@ -15,9 +16,9 @@
 
 namespace laplace {
 
-/// The loss that the network was trained with.
+/// The loss that the network was trained with. A term is one output vector: an example's, a token's or a pixel's.
 enum class Likelihood {
-  classification,  ///< Cross-entropy. Targets are class numbers, or one-hot; -100 leaves a term out.
+  classification,  ///< Cross-entropy. Targets are a class number for each term, or one-hot; -100 leaves it out.
   regression,      ///< Squared error. Targets have the output's shape.
   binary,          ///< Independent logits, so multi-label too. Targets lie in [0, 1] and have the output's shape.
   /// Bradley-Terry preferences. The network scores one item; inputs are pairs [N, 2, ...], and a target is the
@@ -49,8 +50,10 @@ enum class Noise {
 };
 
 /// The weights that get a posterior. The others keep their trained values.
+/// Laplace::fit throws invalid_argument for a name, an index or a count that the network does not have.
 class LAPLACE_API Weights {
  public:
+  /// Which of the functions below made it.
   enum class Kind { last_layer, all, matching, subnetwork, largest_magnitude, largest_variance, random };
 
   /// The last linear or convolution layer to run before the output, or the module called `name`.
@@ -62,7 +65,9 @@ class LAPLACE_API Weights {
   static Weights matching(std::vector<std::string> patterns);
   /// Single weights, by their positions among all() flattened in the order of named_parameters().
   static Weights subnetwork(std::vector<std::int64_t> indices);
+  /// The same from a tensor. Throws invalid_argument unless it is a vector of integers.
   static Weights subnetwork(const at::Tensor& indices);
+  /// The same from a list in braces.
   static Weights subnetwork(std::initializer_list<std::int64_t> indices);
   /// The `count` weights of largest magnitude among all(), or among matching(`patterns`). Ties go to the lower index.
   static Weights largest_magnitude(std::int64_t count, std::vector<std::string> patterns = {});
@@ -71,6 +76,7 @@ class LAPLACE_API Weights {
   /// The same at random, by Options::seed.
   static Weights random(std::int64_t count, std::vector<std::string> patterns = {});
 
+  /// What it was made with; empty or 0 where that does not apply.
   [[nodiscard]] Kind kind() const { return kind_; }
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
   [[nodiscard]] const std::vector<std::int64_t>& indices() const { return indices_; }
@@ -106,11 +112,13 @@ class LAPLACE_API Structure {
   /// The richest mix of full, kron and diag that fits Execution::memory. A note gives it before the work starts.
   static Structure automatic() { return Structure("auto"); }
 
-  /// By its name on the command line. Laplace's constructor refuses an unknown one.
+  /// By one of valid_names<Structure>(), for programs that read it from text. Laplace's constructor refuses an unknown
+  /// one.
   explicit Structure(std::string name, std::int64_t size = 0) : name_(std::move(name)), size_(size) {}
 
   /// The same, except that the parameters whose names match the shell-style `pattern` form one group with the `other`
   /// structure, as in `kron().with("head.*", full())`. The first match counts. Neither may be gp, sampled or automatic.
+  /// Throws invalid_argument if `other` has groups of its own.
   [[nodiscard]] Structure with(std::string pattern, const Structure& other) const;
 
   /// One call of with().
@@ -120,9 +128,11 @@ class LAPLACE_API Structure {
     std::int64_t size = 0;
   };
 
+  /// As on the command line, such as "kron".
   [[nodiscard]] std::string_view name() const { return name_; }
   /// The number that the structure was made with, or 0.
   [[nodiscard]] std::int64_t size() const { return size_; }
+  /// In the order of the calls.
   [[nodiscard]] const std::vector<Group>& groups() const { return groups_; }
 
  private:
@@ -165,7 +175,7 @@ struct Execution {
   std::int64_t memory = 0;      ///< Bytes of working memory; 0 means half of what the host or the device allows.
   /// Runs the network under autocast to at::kBFloat16 or at::kHalf. Without it, the caller's own scope applies.
   std::optional<at::ScalarType> autocast{};
-  std::function<void(const Message&)> on_message{};
+  std::function<void(const Message&)> on_message{};  ///< Summary::messages keeps those about the fit too.
   std::function<void(const Progress&)> on_progress{};
   std::function<bool()> cancelled{};  ///< Asked between batches. True ends the call with ErrorCode::cancelled.
   std::optional<Checkpoint> checkpoint{};
@@ -178,7 +188,7 @@ struct Options {
   Weights weights = Weights::last_layer();
   std::optional<Structure> structure{};  ///< kron unless given; full for Likelihood::reward.
   Curvature curvature = Curvature::ggn;
-  Link link = Link::probit;
+  Link link = Link::probit;                 ///< For classes. It is saved, and predictions use it.
   std::optional<double> prior_precision{};  ///< Tuned by the evidence unless given.
   std::optional<double> sigma_noise{};      ///< For regression. Tuned by the evidence unless given.
   double temperature = 1;                   ///< Divides the log likelihood. Never tuned.
@@ -187,7 +197,7 @@ struct Options {
   /// The output's axis of classes, counting the examples as axis 0. Needed only where the shapes do not settle it.
   std::optional<std::int64_t> class_axis{};
   std::int64_t mc_samples = 1;  ///< For Curvature::fisher_mc.
-  std::uint64_t seed = 0;
+  std::uint64_t seed = 0;       ///< For every random choice of the fit.
   Execution execution{};
 };
 
@@ -214,8 +224,8 @@ struct PredictOptions {
   std::optional<Link> link{};       ///< Replaces the stored link, and drops the exponent that was tuned for it.
   std::int64_t mc_samples = 1000;   ///< For Link::mc and the mutual information.
   bool mutual_information = false;  ///< Also gives Prediction::mutual_information.
-  std::uint64_t seed = 0;
-  bool differentiable = false;  ///< Lets autograd differentiate the results with respect to the inputs.
+  std::uint64_t seed = 0;           ///< For all of these draws.
+  bool differentiable = false;      ///< Lets autograd differentiate the results with respect to the inputs.
   /// Above 0, estimates the variances from this many draws of the weights, at a cost that does not grow with the number
   /// of outputs. Structure::sampled always uses its own draws.
   std::int64_t weight_samples = 0;
@@ -228,6 +238,7 @@ enum class Through {
 };
 
 /// The names that the command line and summaries use, such as "fisher-mc".
+/// Throws invalid_argument for a value that is no enumerator.
 LAPLACE_API std::string_view to_string(Likelihood value);
 LAPLACE_API std::string_view to_string(Curvature value);
 LAPLACE_API std::string_view to_string(Link value);
@@ -237,5 +248,11 @@ LAPLACE_API std::string_view to_string(Noise value);
 /// The reverse of to_string. Throws invalid_argument, with the valid names.
 template <typename Enum>
 LAPLACE_API Enum from_string(std::string_view name);
+
+/// Every name of one of those enumerations, or of a Structure.
+template <typename Choice>
+LAPLACE_API std::span<const std::string_view> valid_names();
+template <>
+LAPLACE_API std::span<const std::string_view> valid_names<Structure>();
 
 }  // namespace laplace

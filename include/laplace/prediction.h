@@ -19,13 +19,11 @@ struct Predicted;
 /// Under Likelihood::reward single items have a mean and a variance, and a pair is like two classes, [N, 2].
 class LAPLACE_API Prediction {
  public:
-  explicit Prediction(std::shared_ptr<const detail::Predicted> fields) : fields_(std::move(fields)) {}
-
-  /// The network's output, less a classifier's final softmax, log-softmax or sigmoid.
+  /// The network's output, less a classifier's final softmax, log-softmax or sigmoid. The output's shape.
   [[nodiscard]] at::Tensor mean() const;
   /// The variance of that output, without observation noise. The output's shape.
   [[nodiscard]] at::Tensor variance() const;
-  /// [N, ..., C, C], on request.
+  /// On request: the covariance within each output vector, [N, ..., C, C].
   [[nodiscard]] at::Tensor covariance() const;
 
   /// Classes: probabilities, in the output's shape.
@@ -33,19 +31,24 @@ class LAPLACE_API Prediction {
   /// Classes: the likeliest one, as int64 [N, ...]. For Likelihood::binary this and the next three have the output's
   /// shape, and describe each logit alone.
   [[nodiscard]] at::Tensor predicted_class() const;
-  /// Classes: the probability of the likeliest one.
+  /// Classes: the probability of the likeliest one, [N, ...].
   [[nodiscard]] at::Tensor confidence() const;
-  /// Classes: the entropy of probs(), in nats.
+  /// Classes: the entropy of probs() in nats, [N, ...].
   [[nodiscard]] at::Tensor entropy() const;
-  /// Classes, on request: how much the label would tell about the weights, in nats. High for unfamiliar inputs.
+  /// Classes, on request: how much the label would tell about the weights, in nats, [N, ...].
+  /// It is high for unfamiliar inputs.
   [[nodiscard]] at::Tensor mutual_information() const;
 
-  /// Regression: variance() plus the noise variance.
+  /// Regression: variance() plus the noise variance. The output's shape.
   [[nodiscard]] at::Tensor total_variance() const;
-  /// Regression: the lower and upper ends of the central interval that holds a target with probability `level`.
+  /// Regression: the lower and upper ends of the central interval that holds a target with probability `level`, each
+  /// in the output's shape. Throws invalid_argument unless `level` lies between 0 and 1.
   [[nodiscard]] std::pair<at::Tensor, at::Tensor> interval(double level) const;
 
  private:
+  friend class Laplace;
+  explicit Prediction(std::shared_ptr<const detail::Predicted> fields) : fields_(std::move(fields)) {}
+
   std::shared_ptr<const detail::Predicted> fields_;
 };
 

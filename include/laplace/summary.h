@@ -34,16 +34,16 @@ struct InputSummary {
 struct Summary {
   std::int64_t format_version = 0;  ///< Of the file that this was loaded from, or that save would write.
   Likelihood likelihood = Likelihood::classification;
-  std::string weights{};    ///< "last-layer", "all", "matching" or "subnetwork".
-  std::string structure{};  ///< Structure::name(), or "mixed" if groups of parameters have their own.
-  std::int64_t structure_size = 0;
+  std::string weights{};            ///< "last-layer", "all", "matching" or "subnetwork".
+  std::string structure{};          ///< Structure::name(), or "mixed" if groups of parameters have their own.
+  std::int64_t structure_size = 0;  ///< Structure::size().
   Curvature curvature = Curvature::ggn;
   Link link = Link::probit;
 
-  std::int64_t n_data = 0;     ///< Rows seen.
-  std::int64_t n_weights = 0;  ///< Weights with a posterior.
-  std::int64_t n_outputs = 0;  ///< C, the length of one output vector.
-  std::int64_t class_axis = 0;
+  std::int64_t n_data = 0;      ///< Rows seen.
+  std::int64_t n_weights = 0;   ///< Weights with a posterior.
+  std::int64_t n_outputs = 0;   ///< C, the length of one output vector.
+  std::int64_t class_axis = 0;  ///< Where those lie in the output; 0 if it has one value for each example.
 
   std::string prior{};                           ///< "scalar", "layerwise" or "per-weight".
   double prior_precision = 0;                    ///< The geometric mean over the weights, if the prior is not scalar.
@@ -67,7 +67,7 @@ LAPLACE_API std::ostream& operator<<(std::ostream& stream, const Summary& summar
 
 /// Whether this host reproduces the predictions that were stored with an archive.
 struct Verification {
-  bool passed = false;
+  bool passed = false;        ///< Both errors are within the tolerance.
   double mean_error = 0;      ///< Relative.
   double variance_error = 0;  ///< Relative.
   double tolerance = 0;

@@ -28,7 +28,7 @@ struct Epoch {
 
 /// What Laplace::train found.
 struct Trained {
-  std::int64_t best_epoch = 0;
+  std::int64_t best_epoch = 0;                    ///< The one whose weights the network now has.
   std::map<std::int64_t, double> log_evidence{};  ///< After each epoch that had a fit.
 };
 

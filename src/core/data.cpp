@@ -22,20 +22,39 @@ Data::Data(Inputs inputs, at::Tensor targets) {
 }
 
 Data::Data(std::function<void(const Visitor&)> read, Description description)
-    : read_(std::move(read)), description_(std::move(description)) {}
+    : read_(std::move(read)), description_(std::move(description)) {
+  if (!read_) {
+    detail::fail(ErrorCode::invalid_argument, "the data's function is null; give one that passes on each batch");
+  }
+}
 
 namespace detail {
 
 Batch stack_examples(const std::vector<Batch>& examples) {
-  std::vector<at::Tensor> inputs;
-  std::vector<at::Tensor> targets;
-  for (const auto& example : examples) {
-    inputs.push_back(example.inputs.tensors.at(0));
-    if (example.targets.defined()) {
-      targets.push_back(example.targets);
-    }
+  if (examples.empty()) {
+    fail(ErrorCode::invalid_data, "a batch is a list of no examples; leave it out");
   }
-  return {.inputs = at::stack(inputs), .targets = targets.empty() ? at::Tensor() : at::stack(targets)};
+  const auto& first = examples.front();
+  const auto stacked = [&](const auto& pick) {
+    std::vector<at::Tensor> parts;
+    for (const auto& example : examples) {
+      if (example.inputs.tensors.size() != first.inputs.tensors.size() || example.inputs.names != first.inputs.names ||
+          !pick(example).defined() || pick(example).sizes() != pick(first).sizes()) {
+        fail(ErrorCode::invalid_data,
+             "example {} of a batch is not like its first; give all the same inputs and shapes", parts.size());
+      }
+      parts.push_back(pick(example));
+    }
+    return at::stack(parts);
+  };
+  Batch batch{.inputs = first.inputs};
+  for (std::size_t i = 0; i < batch.inputs.tensors.size(); ++i) {
+    batch.inputs.tensors[i] = stacked([i](const Batch& example) { return example.inputs.tensors[i]; });
+  }
+  if (first.targets.defined()) {
+    batch.targets = stacked([](const Batch& example) { return example.targets; });
+  }
+  return batch;
 }
 
 std::int64_t count_rows(const Batch& batch) {

@@ -106,6 +106,14 @@ void Record::add(const Record& other) {
   }
 }
 
+Record Record::with_each(const std::function<at::Tensor(const at::Tensor&)>& change) const {
+  Record result;
+  for (const auto& entry : values_) {
+    result.put(entry.first, change(tensor(entry.first)));
+  }
+  return result;
+}
+
 std::optional<std::string> Record::first_difference(const Record& other) const {
   const auto same_value = []<typename A, typename B>(const A& a, const B& b) {
     if constexpr (!std::is_same_v<A, B>) {

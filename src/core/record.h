@@ -4,6 +4,7 @@
 
 #include <cfloat>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -52,6 +53,8 @@ class Record {
 
   /// Adds each of `other`'s tensors to the one of its key, if there is one. Throws invalid_file if their shapes differ.
   void add(const Record& other);
+  /// With `change` applied to each value. Throws invalid_file unless all are tensors.
+  [[nodiscard]] Record with_each(const std::function<at::Tensor(const at::Tensor&)>& change) const;
   /// The first key whose value is not the same in both.
   [[nodiscard]] std::optional<std::string> first_difference(const Record& other) const;
 

@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "curvature/targets.h"
+#include "curvature/likelihoods/table.h"
+#include "curvature/likelihoods/targets.h"
 
 namespace laplace::detail {
 namespace {
@@ -64,7 +65,7 @@ Shape axes_from_labels(at::IntArrayRef shape, const Tensor& targets) {
     } else if (shape[axis] > 1 && stands_for(targets.sizes(), shape)) {
       auto own = shape.vec();
       own[0] = targets.size(0);
-      if (is_one_hot(targets.reshape(own), axis)) {
+      if (!breaks_one_hot(targets.reshape(own).to(at::kDouble), axis).any().item<bool>()) {
         by_one_hot.push_back(axis);
       }
     }
@@ -88,7 +89,7 @@ std::int64_t find_class_axis(at::IntArrayRef shape, const Tensor& targets, const
   if (softmax_axes.size() == 1) {
     return softmax_axes.front();
   }
-  if (options.likelihood == Likelihood::classification) {
+  if (has_one_class(options.likelihood)) {
     const auto axes = axes_from_labels(shape, targets);
     if (axes.size() > 1) {
       fail(ErrorCode::invalid_argument,
@@ -106,7 +107,7 @@ std::int64_t find_class_axis(at::IntArrayRef shape, const Tensor& targets, const
 
 void check_logits(const Tensor& output, const OutputForm& form, const Ending& ending, Likelihood likelihood,
                   double tolerance, Notes& notes) {
-  const bool of_classes = likelihood == Likelihood::classification;
+  const bool of_classes = has_one_class(likelihood);
   if (of_classes && form.classes < 2) {
     fail(ErrorCode::invalid_argument,
          "the network gives one value for each term, in the shape {}, and classes need at least two; use the binary "
@@ -126,8 +127,7 @@ void check_logits(const Tensor& output, const OutputForm& form, const Ending& en
   if (ending.has_squash) {
     notes.warn(
         "a softmax or sigmoid after the last layer cannot be left off, so the network's output is taken for its "
-        "logits; "
-        "if it is not, make it return them");
+        "logits; if it is not, make it return them");
   }
 }
 
@@ -178,7 +178,8 @@ Ending survey_output(Runner& runner, const Tensors& inputs, const Tensor& target
   form.class_axis = find_class_axis(output.sizes(), targets, options, ending, from_softmax ? axes : Shape());
   form.classes = form.class_axis == 0 ? 1 : output.size(form.class_axis);
   if (form.squashed) {
-    if (std::ranges::count(axes, form.class_axis) == 0 || (from_softmax && options.likelihood == Likelihood::binary)) {
+    if (std::ranges::count(axes, form.class_axis) == 0 ||
+        (from_softmax && has_independent_labels(options.likelihood))) {
       fail(ErrorCode::unsupported_network,
            "the network ends in a {} that cannot be left off for the {} likelihood with the classes on axis {}; make "
            "it return logits, or use the classification likelihood with a softmax over all the classes",
@@ -186,11 +187,11 @@ Ending survey_output(Runner& runner, const Tensors& inputs, const Tensor& target
     }
     notes.note("the network's final {} is left off: mean and variance describe its logits",
                from_softmax ? "softmax" : "sigmoid");
-    if (!from_softmax && options.likelihood == Likelihood::classification) {
+    if (!from_softmax && has_one_class(options.likelihood)) {
       notes.warn("a final sigmoid suggests independent labels; if so, use the binary likelihood");
     }
   }
-  if (options.likelihood == Likelihood::reward && output.numel() != output.size(0)) {
+  if (is_on_pairs(options.likelihood) && output.numel() != output.size(0)) {
     fail(ErrorCode::invalid_argument,
          "the network gives each item an output of the shape {}, and the reward likelihood needs one score; make it "
          "take one item and return one value",

@@ -58,17 +58,15 @@ void describe_mix(const Mix& mix, const FitSetup& setup, const std::vector<Param
 
 void diagnose_fit(Likelihood likelihood, const Totals& totals, const Tensor& precisions, Notes& notes) {
   const auto loss = totals.loss.sum().item<double>();
-  if (const auto constant = loss_of_constant(likelihood, totals, precisions); loss > constant && constant > 0) {
+  if (const auto constant = loss_of(likelihood).of_constant(totals, precisions); loss > constant && constant > 0) {
     notes.warn(
         "the network fits this data worse than a constant does (a loss of {:.4g} against {:.4g}); check that the "
-        "inputs "
-        "and targets are scaled and ordered as they were in training",
+        "inputs and targets are scaled and ordered as they were in training",
         loss, constant);
   }
   constexpr double least_targets = 10;
   constexpr double largest_ratio = 3;
-  if (likelihood == Likelihood::regression && !precisions.defined() &&
-      totals.counts.min().item<double>() >= least_targets) {
+  if (has_noise(likelihood) && !precisions.defined() && totals.counts.min().item<double>() >= least_targets) {
     const auto errors = (2 * totals.loss / totals.counts).sqrt().cpu();
     if (errors.max().item<double>() > largest_ratio * errors.min().item<double>()) {
       notes.warn(

@@ -3,7 +3,7 @@
 #include <laplace/options.h>
 
 #include "core/notes.h"
-#include "curvature/likelihood.h"
+#include "curvature/likelihoods/loss.h"
 #include "posterior/mix.h"
 
 /// What a fit tells its user before and after the work.

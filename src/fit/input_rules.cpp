@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "core/text.h"
-#include "curvature/targets.h"
+#include "curvature/likelihoods/targets.h"
 
 namespace laplace::detail {
 namespace {
@@ -68,6 +68,13 @@ std::optional<Shape> fit_shape(at::IntArrayRef given, at::IntArrayRef wanted) {
   }
   const auto values = c10::multiply_integers(given);
   return given == wanted || squeezed(wanted) == Shape{values} ? std::optional(wanted.vec()) : std::nullopt;
+}
+
+void fail_on_shape(const std::string& name, at::IntArrayRef given, at::IntArrayRef wanted) {
+  fail(ErrorCode::invalid_data,
+       "each example of the input '{}' has the shape {}, but the network takes {}; axes of size 1 may differ, and an "
+       "example may be flattened, but nothing else",
+       name, shape_text(given), shape_text(wanted));
 }
 
 Tensor with_example_shape(const Tensor& values, at::IntArrayRef shape) {

@@ -1,5 +1,6 @@
 #include "fit/options_record.h"
 
+#include "curvature/likelihoods/table.h"
 #include "fit/value_records.h"
 
 namespace laplace::detail {
@@ -67,7 +68,7 @@ Structure read_structure(const Record& record) {
 }  // namespace
 
 Structure structure_of(const Options& options) {
-  return options.structure.value_or(options.likelihood == Likelihood::reward ? Structure::full() : Structure::kron());
+  return options.structure.value_or(Structure(std::string(kind_of(options.likelihood).usual_structure)));
 }
 
 Tuning tuning_of(const Options& options) {

@@ -22,11 +22,7 @@ std::string kind_name(const Weights& weights) {
 }
 
 Record moved_to(const Record& sums, at::Device device) {
-  Record result;
-  for (const auto& entry : sums.values()) {
-    result.put(entry.first, sums.tensor(entry.first).to(device));
-  }
-  return result;
+  return sums.with_each([device](const Tensor& values) { return values.to(device); });
 }
 
 /// Under any scalar prior, the largest variances are those with the least curvature.
@@ -203,9 +199,9 @@ void Stages::take_totals(const Record& sums) {
   };
   plus_earlier(&Fit::rows, rows);
   plus_earlier(&Fit::loss, totals_.loss.sum().item<double>());
-  if (options_.likelihood == Likelihood::regression) {
+  if (has_noise(options_.likelihood)) {
     plus_earlier(&Fit::target_values, targets);
-  } else {
+  } else if (has_classes(term_likelihood(options_.likelihood))) {
     plus_earlier(&Fit::labels, targets);
     plus_earlier(&Fit::correct, totals_.correct.sum().item<double>());
   }

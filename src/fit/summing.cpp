@@ -24,19 +24,24 @@ void Summing::add(const Slice& slice) {
     const auto output = linearization.output();
     const auto row = slice.first_row + first;
     worker.watch.observe(linearization.inputs(), output, row);
-    const auto targets = read_targets(likelihood, slice.batch.targets.narrow(0, first, output.size(0)), runner.form(),
-                                      linearization.output_shape(), row, runner.device());
-    const BatchLoss loss(likelihood, output, targets, precisions_);
-    totals.add(loss.totals());
+    const auto targets = read_targets(likelihood,
+                                      {.values = slice.batch.targets.narrow(0, first, output.size(0)),
+                                       .form = runner.form(),
+                                       .output_shape = linearization.output_shape(),
+                                       .first_row = row},
+                                      runner.device());
+    const auto loss_at = [&](const Tensor& at) {
+      return loss_of(likelihood).of_batch({.output = at, .targets = targets, .precisions = precisions_});
+    };
+    const auto loss = loss_at(output);
+    totals.add(loss->totals());
     if (worker.estimator) {
-      worker.estimator->add_batch(
-          {.linearization = linearization,
-           .root = loss.root(task_.options, task_.earlier_rows + row),
-           .loss =
-               [&](const Tensor& at) { return BatchLoss(likelihood, at, targets, precisions_).totals().loss.sum(); },
-           .first_row = task_.earlier_rows + row,
-           .takes_head = task_.demand.takes_head,
-           .has_added = has_added});
+      worker.estimator->add_batch({.linearization = linearization,
+                                   .root = loss->root(task_.options, task_.earlier_rows + row),
+                                   .loss = [&](const Tensor& at) { return loss_at(at)->totals().loss.sum(); },
+                                   .first_row = task_.earlier_rows + row,
+                                   .takes_head = task_.demand.takes_head,
+                                   .has_added = has_added});
     }
   };
   try {
@@ -70,12 +75,9 @@ void Summing::empty_into(Record& sums) {
 }
 
 Record widened(const Record& sums) {
-  Record result;
-  for (const auto& entry : sums.values()) {
-    const auto& values = sums.tensor(entry.first);
-    result.put(entry.first, values.to(at::kCPU, values.is_floating_point() ? at::kDouble : values.scalar_type()));
-  }
-  return result;
+  return sums.with_each([](const Tensor& values) {
+    return values.to(at::kCPU, values.is_floating_point() ? at::kDouble : values.scalar_type());
+  });
 }
 
 }  // namespace laplace::detail

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "curvature/likelihood.h"
+#include "curvature/likelihoods/loss.h"
 #include "fit/finite_watch.h"
 #include "fit/fit.h"
 #include "fit/pass.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "curvature/likelihoods/table.h"
 #include "curvature/output_survey.h"
-#include "curvature/targets.h"
 #include "curvature/weight_survey.h"
 #include "model/replay.h"
 
@@ -13,7 +13,7 @@ namespace {
 void check_class_names(const Fit& fit) {
   const auto names = std::ssize(fit.names.class_names);
   const bool has_two_sides =
-      (fit.likelihood == Likelihood::binary && fit.output.classes == 1) || fit.likelihood == Likelihood::reward;
+      (has_independent_labels(fit.likelihood) && fit.output.classes == 1) || is_on_pairs(fit.likelihood);
   if (names > 0 && names != fit.output.classes && !(has_two_sides && names == 2)) {
     fail(ErrorCode::invalid_argument, "{} classes are named, but the network has {} outputs; name each, in order",
          names, fit.output.classes);
@@ -24,7 +24,7 @@ void check_class_names(const Fit& fit) {
 
 Survey::Survey(Runner& runner, const Slice& sample, const Options& options, Fit& fit, Notes& notes)
     : runner_(runner), options_(options) {
-  const bool has_pairs = options.likelihood == Likelihood::reward;
+  const bool has_pairs = is_on_pairs(options.likelihood);
   const auto items = has_pairs ? items_of(sample.batch.inputs, 0) : sample.batch.inputs;
   fit.inputs = InputForm::learn(runner, items, sample.first_row, notes);
   ending_ =

@@ -10,14 +10,11 @@
 namespace laplace::detail {
 
 Record summed_over(const Team& team, const Record& sums) {
-  Record result;
-  for (const auto& entry : sums.values()) {
-    const auto values =
-        sums.tensor(entry.first).to(at::kCPU, at::kDouble, false, /*copy=*/true, at::MemoryFormat::Contiguous);
+  return sums.with_each([&](const Tensor& own) {
+    auto values = own.to(at::kCPU, at::kDouble, false, /*copy=*/true, at::MemoryFormat::Contiguous);
     team.sum({values.data_ptr<double>(), static_cast<std::size_t>(values.numel())});
-    result.put(entry.first, values);
-  }
-  return result;
+    return values;
+  });
 }
 
 Record from_leader(const Team& team, const Record& record) {

@@ -60,7 +60,7 @@ Tensor reduce_samples(const LogitGaussian& gaussian, const Draws& draws, const R
   Tensors parts;
   for (std::int64_t first = 0; first < gaussian.mean.size(0); first += step) {
     const auto some = [&](const Tensor& all) { return all.slice(0, first, first + step); };
-    const auto offsets = gaussian.likelihood == Likelihood::binary
+    const auto offsets = has_independent_labels(gaussian.likelihood)
                              ? noise * some(gaussian.variance).sqrt().unsqueeze(1)
                              : linalg::matmul(noise, centred_root(some(gaussian.covariance)));
     parts.push_back(reduce(offsets + some(gaussian.mean).unsqueeze(1)));
@@ -70,7 +70,7 @@ Tensor reduce_samples(const LogitGaussian& gaussian, const Draws& draws, const R
 
 Tensor sampled_logits(const LogitGaussian& gaussian, const Draws& draws) {
   return reduce_samples(gaussian, draws, [&](const Tensor& samples) {
-    if (gaussian.likelihood == Likelihood::binary) {
+    if (has_independent_labels(gaussian.likelihood)) {
       return at::log_sigmoid(samples).logsumexp(1) - at::log_sigmoid(-samples).logsumexp(1);
     }
     return samples.log_softmax(2).logsumexp(1);
@@ -81,15 +81,15 @@ Tensor sampled_logits(const LogitGaussian& gaussian, const Draws& draws) {
 
 void require_link(Link link, Likelihood likelihood) {
   const bool is_bridge = link == Link::bridge || link == Link::bridge_norm;
-  if ((likelihood == Likelihood::regression && link != Link::probit) ||
-      (likelihood != Likelihood::classification && is_bridge)) {
+  const bool has_no_link = !has_classes(term_likelihood(likelihood));
+  if ((has_no_link && link != Link::probit) || (!has_one_class(likelihood) && is_bridge)) {
     fail(ErrorCode::invalid_argument, "the {} link does not apply to the {} likelihood; {}", to_string(link),
-         to_string(likelihood), likelihood == Likelihood::regression ? "give no link" : "use probit or mc");
+         to_string(likelihood), has_no_link ? "give no link" : "use probit or mc");
   }
 }
 
 bool needs_covariance(Link link, Likelihood likelihood) {
-  return likelihood == Likelihood::classification && link != Link::probit;
+  return has_one_class(likelihood) && link != Link::probit;
 }
 
 Tensor link_logits(Link link, const LogitGaussian& gaussian, const Draws& draws) {
@@ -110,18 +110,18 @@ Tensor mutual_information(const LogitGaussian& gaussian, const Draws& draws) {
 }
 
 Tensor probabilities(Likelihood likelihood, const Tensor& logits) {
-  return likelihood == Likelihood::binary ? logits.sigmoid() : logits.softmax(-1);
+  return has_independent_labels(likelihood) ? logits.sigmoid() : logits.softmax(-1);
 }
 
 Tensor confidence_of(Likelihood likelihood, const Tensor& probs) {
-  return likelihood == Likelihood::binary ? probs.maximum(1 - probs) : probs.amax(-1, /*keepdim=*/true);
+  return has_independent_labels(likelihood) ? probs.maximum(1 - probs) : probs.amax(-1, /*keepdim=*/true);
 }
 
 Tensor entropy_of(Likelihood likelihood, const Tensor& probs) {
   const auto tiny = probs.scalar_type() == at::kDouble ? 1e-300 : 1e-37;
   const auto surprise = [&](const Tensor& p) { return 0 - p * p.clamp_min(tiny).log(); };
-  return likelihood == Likelihood::binary ? surprise(probs) + surprise(1 - probs)
-                                          : surprise(probs).sum(-1, /*keepdim=*/true);
+  return has_independent_labels(likelihood) ? surprise(probs) + surprise(1 - probs)
+                                            : surprise(probs).sum(-1, /*keepdim=*/true);
 }
 
 }  // namespace laplace::detail

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "core/ops.h"
+#include "curvature/likelihoods/table.h"
 
 namespace laplace::detail {
 

@@ -1,10 +1,7 @@
 #include "predictive/scorer.h"
 
-#include <ATen/ops/log_sigmoid.h>
-
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "core/text.h"
 #include "predictive/links.h"
@@ -33,20 +30,6 @@ Curve bin_shares(const Tensor& counts) {
 
 }  // namespace
 
-Tensor term_nll(Likelihood likelihood, const Forecast& forecast, const Targets& targets) {
-  const auto& f = forecast.values;
-  const auto& y = targets.values;
-  Tensor each;
-  if (likelihood == Likelihood::classification) {
-    each = -f.log_softmax(2).gather(2, y.unsqueeze(2));
-  } else if (likelihood == Likelihood::binary) {
-    each = (1 - y) * f - at::log_sigmoid(f);
-  } else {
-    each = 0.5 * ((f - y).square() / forecast.variance + (forecast.variance * (2 * std::numbers::pi)).log());
-  }
-  return (targets.mask.defined() ? each * targets.mask : each).sum(2);
-}
-
 double area_under_roc(std::vector<double> low, const std::vector<double>& high) {
   std::ranges::sort(low);
   double wins = 0;
@@ -67,17 +50,17 @@ void Scorer::add(const Forecast& forecast, const Targets& targets) {
   const auto nll = term_nll(likelihood_, forecast, targets);
   nll_ += nll.sum().item<double>();
   terms_ += targets.kept.defined() ? targets.kept.sum().item<double>() : static_cast<double>(nll.numel());
-  if (likelihood_ == Likelihood::regression) {
-    add_regression(forecast, targets);
-  } else {
+  if (has_classes(likelihood_)) {
     add_classes(forecast, targets);
+  } else if (has_noise(likelihood_)) {
+    add_regression(forecast, targets);
   }
   add_example_doubts(doubts_, forecast);
 }
 
 void Scorer::add_classes(const Forecast& forecast, const Targets& targets) {
   const auto probs = probabilities(likelihood_, forecast.values);
-  const bool binary = likelihood_ == Likelihood::binary;
+  const bool binary = has_independent_labels(likelihood_);
   const auto labels = binary ? targets.values : targets.values.unsqueeze(2);
   const auto kept = [&](const Tensor& values) {
     return targets.mask.defined() ? values.masked_select(targets.mask > 0) : values.flatten();
@@ -103,7 +86,7 @@ void Scorer::add_regression(const Forecast& forecast, const Targets& targets) {
 }
 
 void Scorer::add_unfamiliar(const Forecast& forecast) {
-  if (likelihood_ != Likelihood::regression) {
+  if (has_classes(likelihood_)) {
     const auto confidence = confidence_of(likelihood_, probabilities(likelihood_, forecast.values)).flatten();
     unfamiliar_bins_.index_add_(0, bin_of(confidence), at::ones_like(confidence));
   }
@@ -111,9 +94,8 @@ void Scorer::add_unfamiliar(const Forecast& forecast) {
 }
 
 void Scorer::add_example_doubts(std::vector<double>& doubts, const Forecast& forecast) const {
-  const auto each = likelihood_ == Likelihood::regression
-                        ? forecast.variance
-                        : entropy_of(likelihood_, probabilities(likelihood_, forecast.values));
+  const auto each = has_classes(likelihood_) ? entropy_of(likelihood_, probabilities(likelihood_, forecast.values))
+                                             : forecast.variance;
   std::ranges::copy(to_vector<double>(each.flatten(1).mean(1)), std::back_inserter(doubts));
 }
 
@@ -137,7 +119,7 @@ void Scorer::add_points(const Tensor& doubts, const Tensor& errors) {
 void Scorer::draw_errors(Scores& scores) const {
   auto points = points_;
   std::ranges::stable_sort(points, {}, &std::pair<double, double>::first);
-  const bool regression = likelihood_ == Likelihood::regression;
+  const bool regression = has_noise(likelihood_);
   const auto all = static_cast<double>(points.size());
   const auto steps = std::min<std::size_t>(20, points.size());
   double total = 0;
@@ -167,11 +149,11 @@ Scores Scorer::finish() const {
     fail(ErrorCode::invalid_data, "every target is {}, so there is nothing to score", ignored_label);
   }
   Scores scores{.nll = nll_ / terms_};
-  if (likelihood_ == Likelihood::regression) {
+  if (has_noise(likelihood_)) {
     scores.rmse = std::sqrt(squared_error_ / values_);
     scores.coverage_by_level = {.x = to_vector<double>(interval_levels()), .y = to_vector<double>(covered_ / values_)};
     scores.coverage_95 = scores.coverage_by_level.y.back();
-  } else {
+  } else if (has_classes(likelihood_)) {
     const auto filled = bins_.index_select(1, bins_[0].nonzero().view(-1));
     scores.accuracy = bins_[2].sum().item<double>() / values_;
     scores.ece = (bins_[2] - bins_[1]).abs().sum().item<double>() / values_;
@@ -184,7 +166,7 @@ Scores Scorer::finish() const {
   draw_errors(scores);
   if (!unfamiliar_doubts_.empty()) {
     scores.auroc = area_under_roc(doubts_, unfamiliar_doubts_);
-    scores.unfamiliar_confidence = likelihood_ == Likelihood::regression ? Curve() : bin_shares(unfamiliar_bins_);
+    scores.unfamiliar_confidence = has_classes(likelihood_) ? bin_shares(unfamiliar_bins_) : Curve();
   }
   return scores;
 }

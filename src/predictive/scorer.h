@@ -7,18 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "curvature/targets.h"
+#include "curvature/likelihoods/loss.h"
 
 namespace laplace::detail {
-
-/// A predictive distribution for a batch, as float64 [B, terms, C] on the CPU.
-struct Forecast {
-  Tensor values{};    ///< Logits, or a regression's mean.
-  Tensor variance{};  ///< In regression, with the noise.
-};
-
-/// The negative log likelihood of each term: [B, terms], with 0 for a term that is left out.
-Tensor term_nll(Likelihood likelihood, const Forecast& forecast, const Targets& targets);
 
 /// The chance that a random one of `high` exceeds a random one of `low`, with ties counting half.
 double area_under_roc(std::vector<double> low, const std::vector<double>& high);

@@ -84,9 +84,9 @@ Adjustment HeldOut::tune(Notes& notes) {
   }
   mean_ = joined[0][0].to(at::kDouble);
   log_variance_ = joined[1];
-  targets_ = {.values = joined[2], .mask = setup_.likelihood == Likelihood::binary ? joined[3] : Tensor()};
+  targets_ = {.values = joined[2], .mask = has_independent_labels(setup_.likelihood) ? joined[3] : Tensor()};
   covariance_ = joined[4];
-  return setup_.likelihood == Likelihood::regression ? tune_regression(notes) : tune_classes(notes);
+  return has_classes(setup_.likelihood) ? tune_classes(notes) : tune_regression(notes);
 }
 
 LogitGaussian HeldOut::gaussian_at(double log_multiplier) const {
@@ -125,7 +125,7 @@ double HeldOut::nll(const Tensor& values, const Tensor& variance) const {
 
 /// The NLL is convex in the exponent: Newton's method, within a bracket that each step narrows.
 double HeldOut::best_exponent(const Tensor& logits) const {
-  const bool binary = setup_.likelihood == Likelihood::binary;
+  const bool binary = has_independent_labels(setup_.likelihood);
   const auto z = binary ? logits * targets_.mask[0] : logits - logits.gather(1, targets_.values.t());
   double low = 1 / largest_exponent;
   double high = largest_exponent;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/notes.h"
-#include "curvature/targets.h"
+#include "curvature/likelihoods/loss.h"
 #include "predictive/links.h"
 #include "predictive/moments.h"
 

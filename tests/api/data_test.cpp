@@ -32,6 +32,41 @@ struct Rows : torch::data::Dataset<Rows> {
   Tensor y;
 };
 
+TEST(Data, KeepsATemporaryRangeOrLoaderAlive) {
+  const auto c = mlp(Likelihood::regression, 1);
+  const Data range(std::vector<Batch>{{.inputs = c.x, .targets = c.y}});
+  const Data loader(torch::data::make_data_loader<torch::data::samplers::SequentialSampler>(Rows(c.x[0], c.y), 7));
+  EXPECT_TRUE(fits_the_same(c, range));
+  EXPECT_TRUE(fits_the_same(c, loader));
+  EXPECT_TRUE(range.description().repeatable);
+  EXPECT_TRUE(loader.description().repeatable);
+}
+
+TEST(Data, ListsOfExamplesKeepEveryInput) {
+  const auto example = [](double a, double b, std::int64_t width) {
+    return Batch{.inputs = Inputs::named({{"a", at::full({2}, a)}, {"b", at::full({width}, b)}})};
+  };
+  using Lists = std::vector<std::vector<Batch>>;
+  Batch found;
+  const auto keep = [&](const Batch& batch) { found = batch; };
+  Data(Lists{{example(1, 2, 1), example(3, 4, 1)}}).for_each(keep);
+  ASSERT_THAT(found.inputs.names, testing::ElementsAre("a", "b"));
+  EXPECT_TRUE(is_close(found.inputs.tensors.at(1), torch::tensor({{2.0}, {4.0}}), 0));
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_data, {"example 1"},
+                         [&] { Data(Lists{{example(1, 2, 1), example(3, 4, 5)}}).for_each(keep); }));
+}
+
+TEST(Data, NullCallbacksAreRefused) {
+  const auto c = mlp(Likelihood::regression, 1);
+  auto posterior = fit_data(c, {c.x, c.y});
+  const auto refused = [](const std::function<void()>& work) {
+    return fails_with(ErrorCode::invalid_argument, {"null"}, work);
+  };
+  EXPECT_TRUE(refused([] { Data(nullptr, Data::Description{}); }));
+  EXPECT_TRUE(refused([&] { posterior.predict(Data(c.x, {}), nullptr); }));
+  EXPECT_TRUE(refused([&] { posterior.train({c.x, c.y}, nullptr); }));
+}
+
 TEST(Data, RegressionTargetsAreNeverBroadcast) {
   const auto c = mlp(Likelihood::regression, 1);
   EXPECT_TRUE(fits_the_same(c, {c.x, c.y.squeeze(1)}));

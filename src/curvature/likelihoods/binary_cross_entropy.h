@@ -1,0 +1,10 @@
+#pragma once
+
+#include "curvature/likelihoods/loss.h"
+
+namespace laplace::detail {
+
+/// Independent labels, each from its own logit.
+extern const Loss binary_cross_entropy;
+
+}  // namespace laplace::detail

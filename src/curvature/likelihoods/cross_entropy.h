@@ -1,0 +1,10 @@
+#pragma once
+
+#include "curvature/likelihoods/loss.h"
+
+namespace laplace::detail {
+
+/// One class among many, from their logits.
+extern const Loss cross_entropy;
+
+}  // namespace laplace::detail
