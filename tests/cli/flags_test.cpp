@@ -26,7 +26,8 @@ std::set<std::string> flags_in_help(const std::string& help) {
     while (words >> word && word.starts_with('-')) {
       names.push_back(word);
     }
-    const bool takes_value = word.size() < 2 || word[1] < 'a';  // its kind is in capitals, and the help is not
+    // A value's kind is in capitals, and the help is not.
+    const bool takes_value = word != names.back() && (word.size() < 2 || word[1] < 'a');
     for (const auto& name : names) {
       flags.insert(takes_value ? name + "=" : name);
     }
