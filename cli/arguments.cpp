@@ -4,6 +4,7 @@
 
 #include <iostream>
 
+#include "completion.h"
 #include "flags.h"
 
 namespace laplace::cli {
@@ -218,6 +219,12 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   for (const auto add : {add_fit, add_predict, add_tune, add_merge, add_evaluate, add_checks}) {
     add(app, arguments);
   }
+  std::string shell;
+  Flags(app, "completion", "Print a script that completes commands and flags in a shell",
+        "Example:\n  source <(laplace completion bash)")
+      .choice("SHELL", completion_shells(), shell, "The shell")
+      ->type_name("")
+      ->required();
   const auto command = [&] { return app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name(); };
   try {
     app.parse(argc, argv);
@@ -230,6 +237,10 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
     refuse("{}. See 'laplace {}--help'",
            unknown.empty() ? error.what() : fmt::format("'{}' is not expected here", unknown[0]),
            command().empty() ? "" : command() + ' ');
+  }
+  if (!shell.empty()) {
+    std::cout << completion_script(app, shell);
+    return {};
   }
   arguments.command = command();
   if (arguments.command.empty()) {

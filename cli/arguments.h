@@ -71,7 +71,7 @@ struct Arguments {
   bool quiet = false;
 };
 
-/// Gives nothing after it has printed the help or the version. Throws invalid_argument.
+/// Gives nothing after it has printed the help, the version or a completion script. Throws invalid_argument.
 std::optional<Arguments> parse_arguments(int argc, const char* const* argv);
 
 }  // namespace laplace::cli

@@ -52,12 +52,15 @@ class Flags {
   CLI::Option* choice(const std::string& name, const std::vector<std::string>& choices, std::string& to,
                       const std::string& help) {
     const auto listed = fmt::format("{}", fmt::join(choices, ", "));
-    return each(name, "NAME", help + ": " + listed, [=, &to](const std::string& typed) {
-      to = typed;
+    const auto check = [=](const std::string& typed) {
       if (std::ranges::count(choices, typed) == 0) {
         refuse("{} takes one of {}, not '{}'", name, listed, typed);
       }
-    });
+      return std::string();
+    };
+    // Shell completion reads the choices from the validator's name.
+    return each(name, "NAME", help + ": " + listed, [&to](const std::string& typed) { to = typed; })
+        ->check(check, "", fmt::format("{}", fmt::join(choices, " ")));
   }
 
   template <typename Target>

@@ -1,10 +1,16 @@
-if(LAPLACE_BUILD_IO)
+if(TARGET laplace_cli)
   laplace_test(cli
     SOURCES checkpoint_test.cpp commands_test.cpp files_test.cpp flags_test.cpp methods_test.cpp mpi_test.cpp
             process_test.cpp program.cpp report_test.cpp shards_test.cpp ${PROJECT_SOURCE_DIR}/cli/process.cpp
     LIBRARIES laplace::laplace nlohmann_json::nlohmann_json)
   target_compile_definitions(cli_tests PRIVATE
-    LAPLACE_PROGRAM="$<TARGET_FILE:laplace_cli>" LAPLACE_LIBRARY="$<TARGET_FILE:laplace>"
+    LAPLACE_PROGRAM="$<TARGET_FILE:laplace_cli>" LAPLACE_LIBRARY="$<TARGET_SONAME_FILE:laplace>"
     LAPLACE_MPIRUN="$<$<AND:$<TARGET_EXISTS:laplace_mpi>,$<BOOL:${MPIEXEC_EXECUTABLE}>>:${MPIEXEC_EXECUTABLE}>")
   add_dependencies(cli_tests laplace_cli)
+
+  foreach(shell IN ITEMS bash zsh fish)
+    add_test(NAME completion_${shell}
+             COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/completion_test.sh $<TARGET_FILE:laplace_cli> ${shell})
+    set_tests_properties(completion_${shell} PROPERTIES SKIP_RETURN_CODE 77)
+  endforeach()
 endif()
