@@ -1,6 +1,10 @@
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12)
+  message(FATAL_ERROR "laplace needs g++ 12 or later, and ${CMAKE_CXX_COMPILER} is ${CMAKE_CXX_COMPILER_VERSION}. "
+    "On Debian or Ubuntu, run: sudo apt-get install g++-12. Then configure afresh with -DCMAKE_CXX_COMPILER=g++-12.")
+endif()
+
 find_package(LibTorch 2.10 REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(cereal REQUIRED)

@@ -1,11 +1,16 @@
-# Finds LibTorch under LibTorch_ROOT or CMAKE_PREFIX_PATH, and defines LibTorch::cpu. A CUDA build of it also
-# gives LibTorch::cuda and LibTorch_CUDA_MAJOR.
+# Finds LibTorch, and defines LibTorch::cpu. A CUDA build of it also gives LibTorch::cuda and LibTorch_CUDA_MAJOR.
+# It takes the one that find_package(Torch) found, or looks in LibTorch_ROOT, CMAKE_PREFIX_PATH and LibTorch_HINTS.
 #
 # LibTorch's own TorchConfig.cmake is not used: in a CUDA build of LibTorch it demands the CUDA Toolkit and links every
 # CUDA library, and a CPU host must need neither.
-find_path(LibTorch_INCLUDE_DIR torch/csrc/api/include/torch/torch.h)
-find_library(LibTorch_CPU_LIBRARY torch_cpu)
-find_library(LibTorch_C10_LIBRARY c10)
+if(Torch_FOUND AND TORCH_INSTALL_PREFIX)
+  set(_where HINTS ${TORCH_INSTALL_PREFIX} NO_DEFAULT_PATH) # A process cannot hold two.
+else()
+  set(_where HINTS ${LibTorch_HINTS})
+endif()
+find_path(LibTorch_INCLUDE_DIR torch/csrc/api/include/torch/torch.h ${_where} PATH_SUFFIXES include)
+find_library(LibTorch_CPU_LIBRARY torch_cpu ${_where} PATH_SUFFIXES lib)
+find_library(LibTorch_C10_LIBRARY c10 ${_where} PATH_SUFFIXES lib)
 
 if(LibTorch_INCLUDE_DIR)
   set(_api ${LibTorch_INCLUDE_DIR}/torch/csrc/api/include)
@@ -19,7 +24,7 @@ include(FindPackageHandleStandardArgs)
 find_package_handle_standard_args(LibTorch
   REQUIRED_VARS LibTorch_CPU_LIBRARY LibTorch_C10_LIBRARY LibTorch_INCLUDE_DIR
   VERSION_VAR LibTorch_VERSION
-  REASON_FAILURE_MESSAGE "Run make, which fetches one, or pass -DLibTorch_ROOT=DIR.")
+  REASON_FAILURE_MESSAGE "In a fresh build folder, pass -DLibTorch_ROOT=DIR, the folder with include/ and lib/.")
 
 cmake_path(GET LibTorch_CPU_LIBRARY PARENT_PATH LibTorch_LIBRARY_DIR)
 

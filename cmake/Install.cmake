@@ -1,24 +1,71 @@
-# cmake --install gives the program, and the library for find_package(laplace). Both use the LibTorch of this build.
+# cmake --install gives a prefix that can be moved: the program, its completions, and the library for find_package.
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-set(installed laplace)
-if(TARGET laplace_cli)
-  list(APPEND installed laplace_cli)
-endif()
-set_target_properties(${installed} PROPERTIES
-  INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}" INSTALL_RPATH_USE_LINK_PATH ON)
-set_property(TARGET ${installed} APPEND PROPERTY INSTALL_RPATH ${LibTorch_LIBRARY_DIR})
-
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/laplace)
-install(TARGETS ${installed} EXPORT laplace INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-if(TARGET laplace_mpi)
-  set_target_properties(laplace_mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS laplace_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+file(RELATIVE_PATH prefix_from_package ${CMAKE_INSTALL_FULL_LIBDIR}/cmake/laplace ${CMAKE_INSTALL_PREFIX})
+
+# The LibTorch of this build is the last resort of both find_package and the dynamic loader.
+if(NOT LAPLACE_BUNDLE)
+  cmake_path(GET LibTorch_LIBRARY_DIR PARENT_PATH libtorch_hint)
+  set(libtorch_folders ${LibTorch_LIBRARY_DIR})
+  foreach(library IN LISTS LAPLACE_CUDA_LIBRARIES)
+    if(NOT TARGET ${library})
+      cmake_path(GET library PARENT_PATH folder)
+      list(APPEND libtorch_folders ${folder})
+    endif()
+  endforeach()
+  set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 endif()
+
+# laplace_install_rpath(TARGET FOLDER...)
+function(laplace_install_rpath target)
+  set_property(TARGET ${target} PROPERTY INSTALL_RPATH ${ARGN})
+  set_property(TARGET ${target} PROPERTY INSTALL_RPATH_USE_LINK_PATH ${CMAKE_INSTALL_RPATH_USE_LINK_PATH})
+endfunction()
+
+# A libzip that make only unpacked in the source tree goes along, in a folder where no other program finds it.
+cmake_path(GET zip_LIBRARY PARENT_PATH zip_folder)
+cmake_path(IS_PREFIX PROJECT_SOURCE_DIR ${zip_folder} zip_is_in_tree)
+if(zip_is_in_tree AND NOT zip_folder STREQUAL LibTorch_LIBRARY_DIR)
+  file(GLOB zip_files ${zip_LIBRARY}.*)
+  install(FILES ${zip_files} DESTINATION ${CMAKE_INSTALL_LIBDIR}/laplace)
+  set(private_folder $ORIGIN/laplace)
+endif()
+
+laplace_install_rpath(laplace $ORIGIN ${private_folder} ${libtorch_folders})
+install(TARGETS laplace EXPORT laplace INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/laplace TYPE INCLUDE)
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/licenses/laplace)
+
 install(EXPORT laplace NAMESPACE laplace:: FILE laplaceTargets.cmake DESTINATION ${package})
 configure_file(cmake/laplaceConfig.cmake.in package/laplaceConfig.cmake @ONLY)
 write_basic_package_version_file(package/laplaceConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/FindLibTorch.cmake ${PROJECT_BINARY_DIR}/package/laplaceConfig.cmake
               ${PROJECT_BINARY_DIR}/package/laplaceConfigVersion.cmake DESTINATION ${package})
+
+if(TARGET laplace_cli)
+  laplace_install_rpath(laplace_cli $ORIGIN/${lib_from_bin} ${libtorch_folders})
+  install(TARGETS laplace_cli)
+endif()
+if(TARGET laplace_mpi)
+  laplace_install_rpath(laplace_mpi $ORIGIN)
+  install(TARGETS laplace_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
+
+# laplace_install_completion(SHELL FOLDER NAME): the program prints the script. The old one may belong to root.
+function(laplace_install_completion shell folder name)
+  set(script ${PROJECT_BINARY_DIR}/package/completion.${shell})
+  install(CODE "
+    file(REMOVE [[${script}]])
+    execute_process(COMMAND [[$<TARGET_FILE:laplace_cli>]] completion ${shell} OUTPUT_FILE [[${script}]]
+                    COMMAND_ERROR_IS_FATAL ANY)")
+  install(FILES ${script} DESTINATION ${CMAKE_INSTALL_DATADIR}/${folder} RENAME ${name})
+endfunction()
+
+if(TARGET laplace_cli AND NOT CMAKE_CROSSCOMPILING)
+  laplace_install_completion(bash bash-completion/completions laplace)
+  laplace_install_completion(zsh zsh/site-functions _laplace)
+  laplace_install_completion(fish fish/vendor_completions.d laplace.fish)
+endif()

@@ -8,6 +8,10 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+# A subproject is built once and seldom edited.
+if(NOT PROJECT_IS_TOP_LEVEL AND NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
 
 # What all of this project's code is compiled with.
 add_library(laplace_settings INTERFACE)
@@ -16,10 +20,12 @@ target_include_directories(laplace_settings INTERFACE ${PROJECT_SOURCE_DIR}/incl
 target_link_libraries(laplace_settings INTERFACE LibTorch::cpu fmt::fmt-header-only)
 # Its newest copy deprecates the only way that fmt 9 has to read a format string.
 target_compile_definitions(laplace_settings INTERFACE FMT_DEPRECATED=)
-target_compile_options(laplace_settings INTERFACE
-  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;$<$<BOOL:${LAPLACE_WARNINGS_AS_ERRORS}>:-Werror>>"
-  # g++ 12 reports overlapping copies in std::string that cannot happen.
-  $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>)
+if(PROJECT_IS_TOP_LEVEL OR LAPLACE_WARNINGS_AS_ERRORS)
+  target_compile_options(laplace_settings INTERFACE
+    "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;$<$<BOOL:${LAPLACE_WARNINGS_AS_ERRORS}>:-Werror>>"
+    # g++ 12 reports overlapping copies in std::string that cannot happen.
+    $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>)
+endif()
 
 # Parsing LibTorch's headers is most of the compile time. A unity build parses them once for each target; any other
 # build shares one precompiled header.
