@@ -100,10 +100,6 @@ std::uint64_t hash_bytes(std::string_view bytes, std::uint64_t seed) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }
 
-std::string_view bytes_of(const at::Tensor& tensor) {
-  return {static_cast<const char*>(tensor.const_data_ptr()), tensor.nbytes()};
-}
-
 void write_archive(const std::filesystem::path& path, const Record& record) {
   const auto manifest = write_manifest(record);
   AtomicFile file(path);

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "core/record.h"
+#include "core/tensor_memory.h"
 
 /// The container that every saved file uses. docs/format.md specifies its bytes.
 namespace laplace::detail {
@@ -28,8 +29,5 @@ bool is_archive(const std::filesystem::path& path);
 
 /// XXH3, 64 bits.
 std::uint64_t hash_bytes(std::string_view bytes, std::uint64_t seed = 0);
-
-/// The values of a contiguous CPU tensor.
-std::string_view bytes_of(const at::Tensor& tensor);
 
 }  // namespace laplace::detail

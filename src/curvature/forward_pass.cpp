@@ -22,8 +22,7 @@ void ForwardPass::on_op(const c10::OperatorHandle& op, torch::jit::Stack& stack)
   if (logits && result.is_floating_point()) {
     std::erase_if(shadows_, [](const Shadow& shadow) { return shadow.owner.expired(); });
     const auto versions = version_of(result) + version_of(logits->values);
-    shadows_.push_back(
-        {.owner = decltype(Shadow::owner)(result.getIntrusivePtr()), .logits = *logits, .versions = versions});
+    shadows_.push_back({.owner = WeakTensor(result.getIntrusivePtr()), .logits = *logits, .versions = versions});
   }
   if (op.schema().returns().front().alias_info() == nullptr) {
     const auto bytes = result.numel() * result.element_size();

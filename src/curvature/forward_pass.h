@@ -39,7 +39,7 @@ class ForwardPass : public OpObserver {
 
  private:
   struct Shadow {
-    c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl> owner;
+    WeakTensor owner;
     Logits logits;
     std::int64_t versions;
   };

@@ -5,10 +5,6 @@
 namespace laplace::detail {
 namespace {
 
-const void* storage_of(const Tensor& tensor) {
-  return tensor.defined() && tensor.has_storage() ? tensor.storage().unsafeGetStorageImpl() : nullptr;
-}
-
 void add_distinct(std::vector<std::size_t>& list, const std::vector<std::size_t>& more) {
   for (const auto item : more) {
     if (std::ranges::count(list, item) == 0) {

@@ -105,14 +105,6 @@ bool OpCall::is_pointwise(std::size_t place) const {
   return op.hasTag(at::Tag::pointwise) || (place == 0 && (kind == OpKind::prelu || is_fixed_norm));
 }
 
-std::int64_t version_of(const Tensor& tensor) {
-  return tensor.is_inference() ? 0 : tensor._version();
-}
-
-bool share_memory(const Tensor& a, const Tensor& b) {
-  return a.defined() && b.defined() && a.has_storage() && b.has_storage() && a.storage().is_alias_of(b.storage());
-}
-
 void run_plain_attention(const OpCall& call) {
   const auto query = call.tensor(0);
   auto mask = call.argument("attn_mask").toOptional<Tensor>();

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "core/ops.h"
+#include "core/tensor_memory.h"
 
 namespace laplace::detail {
 
@@ -98,10 +99,5 @@ void run_plain_attention(const OpCall& call);
 
 /// Changes the arguments of an op that would otherwise have no derivative on the device.
 void make_differentiable(const OpCall& call, at::Device device);
-
-/// Counts the writes to a tensor's memory.
-std::int64_t version_of(const Tensor& tensor);
-
-bool share_memory(const Tensor& a, const Tensor& b);
 
 }  // namespace laplace::detail

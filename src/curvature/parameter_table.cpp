@@ -2,12 +2,10 @@
 
 #include <algorithm>
 
+#include "core/tensor_memory.h"
+
 namespace laplace::detail {
 namespace {
-
-bool have_one_geometry(const Tensor& a, const Tensor& b) {
-  return a.sizes() == b.sizes() && a.strides() == b.strides() && a.storage_offset() == b.storage_offset();
-}
 
 /// Several parameters can lie in one storage, as those of a recurrent layer do on a GPU.
 bool starts_within(const Tensor& view, const Tensor& parameter) {
@@ -24,17 +22,14 @@ bool starts_within(const Tensor& view, const Tensor& parameter) {
 ParameterTable::ParameterTable(std::vector<Parameter> parameters) : parameters_(std::move(parameters)) {
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
     if (value(i).has_storage() && value(i).numel() > 0) {
-      by_storage_.emplace_back(value(i).storage().unsafeGetStorageImpl(), i);
+      by_storage_.emplace_back(storage_of(value(i)), i);
     }
   }
   std::ranges::sort(by_storage_);
 }
 
 std::optional<std::size_t> ParameterTable::find(const Tensor& tensor) const {
-  if (!tensor.defined() || !tensor.has_storage()) {
-    return std::nullopt;
-  }
-  const void* storage = tensor.storage().unsafeGetStorageImpl();
+  const auto* storage = storage_of(tensor);
   std::optional<std::size_t> found;
   for (auto entry = std::ranges::lower_bound(by_storage_, std::pair(storage, std::size_t{0}));
        entry != by_storage_.end() && entry->first == storage; ++entry) {

@@ -103,10 +103,9 @@ void Tape::end(const OpCall& call, std::optional<std::size_t> site) {
   current_.dtype = result.scalar_type();
   current_.site = site;
   current_.after = current_.before ? edge_of(result) : nullptr;
-  values_.insert_or_assign(result.unsafeGetTensorImpl(),
-                           Value{.owner = decltype(Value::owner)(result.getIntrusivePtr()),
-                                 .version = version_of(result),
-                                 .step = steps_.size()});
+  values_.insert_or_assign(
+      result.unsafeGetTensorImpl(),
+      Value{.owner = WeakTensor(result.getIntrusivePtr()), .version = version_of(result), .step = steps_.size()});
   steps_.push_back(std::move(current_));
 }
 

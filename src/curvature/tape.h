@@ -45,7 +45,7 @@ class Tape {
 
  private:
   struct Value {
-    c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl> owner;  // so that its address is not used again
+    WeakTensor owner;
     std::int64_t version;
     std::size_t step;
   };

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/atomic_file.h"
+#include "core/tensor_memory.h"
 #include "core/text.h"
 #include "data/array.h"
 #include "data/encoding.h"
@@ -33,10 +34,6 @@ PlannedArray plan_array(const Field& field, std::int64_t rows) {
     plan.bytes *= size;
   }
   return plan;
-}
-
-std::string_view tensor_bytes(const at::Tensor& values) {
-  return {static_cast<const char*>(values.const_data_ptr()), values.nbytes()};
 }
 
 /// The numbers in little-endian order, each as wide as its type.
@@ -92,7 +89,7 @@ class SafetensorsSink final : public Sink {
 
   void append(const std::vector<Field>& fields, std::int64_t /*rows*/) override {
     for (std::size_t i = 0; i < fields.size(); ++i) {
-      file_.write_at(next_[i], tensor_bytes(fields[i].values));
+      file_.write_at(next_[i], bytes_of(fields[i].values));
       next_[i] += fields[i].values.nbytes();
     }
   }
@@ -173,7 +170,7 @@ class NpzSink final : public Sink {
 
   void append(const std::vector<Field>& fields, std::int64_t /*rows*/) override {
     for (std::size_t i = 0; i < fields.size(); ++i) {
-      add(members_[i], tensor_bytes(fields[i].values));
+      add(members_[i], bytes_of(fields[i].values));
     }
   }
 

@@ -2,6 +2,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "core/tensor_memory.h"
 #include "core/text.h"
 #include "model/op_table.h"
 #include "model/script.h"
@@ -56,7 +57,7 @@ class ScriptTranslator {
   void add_named(const NamedTensors& named, TensorRole role) {
     std::vector<Parameter> tensors;
     for (const auto& item : named) {
-      const auto is_tied = [&](const Parameter& other) { return is_same_tensor(other.value, item.value); };
+      const auto is_tied = [&](const Parameter& other) { return is_same_memory(other.value, item.value); };
       if (const auto first = std::ranges::find_if(tensors, is_tied); first != tensors.end()) {
         first->aliases.push_back(item.name);
       } else {
@@ -66,11 +67,6 @@ class ScriptTranslator {
     for (const auto& tensor : tensors) {
       tensors_.emplace_back(tensor.value, builder_.tensor(role, tensor));
     }
-  }
-
-  static bool is_same_tensor(const at::Tensor& a, const at::Tensor& b) {
-    return a.is_same(b) || (a.is_alias_of(b) && a.storage_offset() == b.storage_offset() && a.sizes() == b.sizes() &&
-                            a.strides() == b.strides() && a.scalar_type() == b.scalar_type());
   }
 
   void note_attributes_read(const jit::Block& block) {
@@ -104,7 +100,7 @@ class ScriptTranslator {
         return builder_.constant({});
       }
       const auto is_it = [&](const auto& known) {
-        return may_be_named ? is_same_tensor(known.first, tensor) : known.first.is_same(tensor);
+        return may_be_named ? is_same_memory(known.first, tensor) : known.first.is_same(tensor);
       };
       const auto known = std::ranges::find_if(tensors_, is_it);
       return known != tensors_.end()

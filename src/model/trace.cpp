@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "core/tensor_memory.h"
 #include "core/text.h"
 #include "model/builtins.h"
 #include "model/observer.h"
@@ -28,11 +29,6 @@ at::Tensor made_up_input(const at::Tensor& example, std::int64_t batch, std::siz
   const bool is_one = example.scalar_type() == at::kBool ? example.cpu().all().item<bool>()
                                                          : position % 2 == 1 && example.cpu().gt(0).any().item<bool>();
   return at::full(shape, is_one ? 1 : 0, example.scalar_type()).to(example.device());
-}
-
-bool is_same_memory(const at::Tensor& a, const at::Tensor& b) {
-  return a.is_alias_of(b) && a.storage_offset() == b.storage_offset() && a.sizes() == b.sizes() &&
-         a.strides() == b.strides() && a.scalar_type() == b.scalar_type();
 }
 
 class Tracer final : public OpObserver {
@@ -96,9 +92,6 @@ class Tracer final : public OpObserver {
   }
 
  private:
-  // Weak, so that the pass needs no more memory than usual, while no address is used twice.
-  using WeakTensor = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
-
   struct Seen {
     WeakTensor tensor;
     std::size_t index;

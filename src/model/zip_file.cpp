@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "core/memory.h"
+#include "core/tensor_memory.h"
 #include "core/text.h"
 
 namespace laplace::detail {
@@ -63,9 +64,7 @@ at::Tensor ZipFile::bytes(const std::string& name) const {
 }
 
 std::string ZipFile::string(const std::string& name) const {
-  const auto content = bytes(name);
-  const auto* start = static_cast<const char*>(content.const_data_ptr());
-  return {start, start + content.numel()};
+  return std::string(bytes_of(bytes(name)));
 }
 
 }  // namespace laplace::detail
