@@ -1,6 +1,6 @@
 laplace_layer(core
-  SOURCES atomic_file.cpp data.cpp enum_names.cpp mapped_file.cpp memory.cpp options.cpp parallel.cpp random.cpp
-          record.cpp text.cpp)
+  SOURCES atomic_file.cpp data.cpp enum_names.cpp mapped_file.cpp memory.cpp open_file.cpp options.cpp parallel.cpp
+          random.cpp record.cpp text.cpp)
 # LibTorch's parallel_for is inline OpenMP code.
 set_source_files_properties(parallel.cpp PROPERTIES COMPILE_OPTIONS ${OpenMP_CXX_FLAGS}
                             SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)

@@ -9,6 +9,7 @@
 #include <random>
 #include <system_error>
 
+#include "core/open_file.h"
 #include "core/text.h"
 
 namespace laplace::detail {
@@ -117,7 +118,7 @@ void AtomicFile::commit() {
 }
 
 void AtomicFile::fail_with_errno() const {
-  const auto cause = std::generic_category().message(errno);
+  const auto cause = errno_text();
   fail(ErrorCode::io, "cannot write '{}': {}. Any earlier file of that name is unchanged", path_.string(), cause);
 }
 

@@ -1,7 +1,6 @@
 #include "data/bytes.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -15,23 +14,6 @@ namespace {
 
 constexpr std::size_t kCopyBytes = 1U << 20U;
 constexpr std::uint64_t kMostBytesInMemory = 32U << 20U;
-
-std::string errno_text() {
-  return std::generic_category().message(errno);
-}
-
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() { ::close(number_); }
-
-  [[nodiscard]] int number() const { return number_; }
-
- private:
-  int number_;
-};
 
 Bytes::ReadAt read_from(std::shared_ptr<Descriptor> opened, const std::string& name) {
   return [file = std::move(opened), name](std::uint64_t offset, std::span<char> buffer) {
@@ -70,10 +52,6 @@ class PositionedStream final : public ByteStream {
 
 }  // namespace
 
-void refuse_file(const std::string& name, const std::string& cause) {
-  fail(ErrorCode::invalid_file, "cannot read '{}': {}", name, cause);
-}
-
 std::string ByteStream::take(std::size_t count) {
   std::string result(count, '\0');
   result.resize(read(result));
@@ -88,19 +66,8 @@ void ByteStream::skip(std::uint64_t count) {
 }
 
 Bytes Bytes::of_file(const std::filesystem::path& path) {
-  const int number = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (number < 0) {
-    refuse_file(path.string(), errno_text());
-  }
-  auto file = std::make_shared<Descriptor>(number);
-  struct stat status{};
-  if (::fstat(number, &status) != 0 || !S_ISREG(status.st_mode)) {
-    refuse_file(path.string(), S_ISDIR(status.st_mode) ? "it is a folder; name a file"
-                                                       : "it is not a regular file; save the data to one first");
-  }
-  return {.name = path.string(),
-          .size = static_cast<std::uint64_t>(status.st_size),
-          .read_at = read_from(std::move(file), path.string())};
+  auto [file, file_size] = open_file(path);
+  return {.name = path.string(), .size = file_size, .read_at = read_from(std::move(file), path.string())};
 }
 
 Bytes Bytes::of_string(std::string name, std::string content) {

@@ -8,6 +8,8 @@
 #include <span>
 #include <string>
 
+#include "core/open_file.h"
+
 namespace laplace::detail {
 
 /// Bytes that are read once, in order.
@@ -55,8 +57,5 @@ Bytes gunzip(const Bytes& packed);
 /// The same content with `read_at`: in memory if it is small, and otherwise in a temporary file with no name.
 /// Stops after `most` bytes.
 Bytes with_random_access(const Bytes& bytes, std::uint64_t most);
-
-/// Throws invalid_file.
-[[noreturn]] void refuse_file(const std::string& name, const std::string& cause);
 
 }  // namespace laplace::detail
