@@ -24,25 +24,27 @@ std::int64_t least_limit_above(const std::filesystem::path& root, std::filesyste
   }
 }
 
-std::int64_t cgroup_memory_limit() {
+}  // namespace
+
+std::int64_t cgroup_memory_limit(const std::filesystem::path& membership, const std::filesystem::path& mount) {
   std::int64_t least = INT64_MAX;
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const auto group = std::filesystem::path(line.substr(line.rfind(':') + 1)).relative_path();
-    if (line.starts_with("0::")) {
-      least = std::min(least, least_limit_above("/sys/fs/cgroup", group, "memory.max"));
-    } else if (line.find(":memory:") != std::string::npos) {
-      least = std::min(least, least_limit_above("/sys/fs/cgroup/memory", group, "memory.limit_in_bytes"));
+  std::ifstream lines(membership);
+  for (std::string id, controllers, path;
+       std::getline(lines, id, ':') && std::getline(lines, controllers, ':') && std::getline(lines, path);) {
+    const auto group = std::filesystem::path(path).relative_path();
+    if (controllers.empty()) {
+      least = std::min(least, least_limit_above(mount, group, "memory.max"));
+    } else if (controllers == "memory") {
+      least = std::min(least, least_limit_above(mount / "memory", group, "memory.limit_in_bytes"));
     }
   }
   return least;
 }
 
-}  // namespace
-
 std::int64_t host_memory_limit() {
   static const auto limit = [] {
-    auto least = std::min<std::int64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE), cgroup_memory_limit());
+    auto least = std::min<std::int64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE),
+                                        cgroup_memory_limit("/proc/self/cgroup", "/sys/fs/cgroup"));
     for (const auto resource : {RLIMIT_DATA, RLIMIT_AS}) {
       if (rlimit own{}; ::getrlimit(resource, &own) == 0 && own.rlim_cur != RLIM_INFINITY) {
         least = std::min(least, static_cast<std::int64_t>(own.rlim_cur));
