@@ -1,5 +1,6 @@
 #include "serialization/archive.h"
 
+#include <ATen/ceil_div.h>
 #include <c10/util/safe_numerics.h>
 #include <xxhash.h>
 
@@ -37,7 +38,7 @@ struct Preamble {
 static_assert(sizeof(Preamble) == alignment);
 
 std::uint64_t aligned(std::uint64_t offset) {
-  return (offset + alignment - 1) / alignment * alignment;
+  return at::round_up(offset, alignment);
 }
 
 Preamble checked_preamble(std::string_view bytes) {

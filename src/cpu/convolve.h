@@ -48,8 +48,8 @@ template <typename T>
 void copy_patch(T* patch, Matrix<const T> plane, const Window& window, Window::Pair weight) {
   const auto [width, step] = std::pair(window.size[1], window.stride[1]);
   const auto shift = (weight[1] * window.dilation[1]) - window.padding[1];
-  const auto first = divide_up(std::max<std::int64_t>(0, -shift), step);
-  const auto end = std::min(width, divide_up(plane.columns - shift, step));
+  const auto first = at::ceil_div(std::max<std::int64_t>(0, -shift), step);
+  const auto end = std::min(width, at::ceil_div(plane.columns - shift, step));
   for (std::int64_t y = 0; y < window.size[0]; ++y) {
     const auto row = (y * window.stride[0]) + (weight[0] * window.dilation[0]) - window.padding[0];
     for (auto x = first; row >= 0 && row < plane.rows && x < end; ++x) {
@@ -97,7 +97,7 @@ void convolve_in_groups(const Kernels<T>& kernels, const at::Tensor& result, con
                            .weights = weights.template const_data_ptr<T>(),
                            .bias = bias.template const_data_ptr<T>()};
   const auto count = images.size(0);
-  const auto groups = divide_up(count, images_in_a_group);
+  const auto groups = at::ceil_div(count, images_in_a_group);
   const auto threads = std::min(groups, threads_for(count, weight.numel(), window.size[0], window.size[1]));
   parallel_for(threads, [&](std::int64_t thread) {
     const auto share = part_of(groups, threads, thread);

@@ -32,9 +32,9 @@ class ProductTiles {
     const auto threads = threads_for(pairs, g.size(2) + 8, outputs, a.size(2));
     // `a` is repacked for every tile, which too few rows would not pay for.
     tile_rows_ = std::max<std::int64_t>(96, tile_elements / std::max(a.size(2), g.size(2)));
-    bands_ = divide_up(outputs, tile_rows_);
+    bands_ = at::ceil_div(outputs, tile_rows_);
     if (bands_ >= threads || pairs < threads) {
-      bands_ = std::min(outputs, divide_up(bands_, threads) * threads);
+      bands_ = std::min(outputs, at::round_up(bands_, threads));
     } else {
       while (threads % bands_ != 0 && bands_ < outputs) {
         ++bands_;

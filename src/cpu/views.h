@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ATen/ceil_div.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/empty.h>
 
@@ -18,10 +19,6 @@ struct Range {
   std::int64_t count;
 };
 
-inline std::int64_t divide_up(std::int64_t a, std::int64_t b) {
-  return (a + b - 1) / b;
-}
-
 /// Part `index` of `parts` nearly equal parts of [0, total).
 inline Range part_of(std::int64_t total, std::int64_t parts, std::int64_t index) {
   const auto first = total * index / parts;
@@ -31,7 +28,7 @@ inline Range part_of(std::int64_t total, std::int64_t parts, std::int64_t index)
 /// Calls `use` with consecutive ranges that cover `whole`, each of at most `most`.
 template <typename Use>
 void for_ranges(Range whole, std::int64_t most, const Use& use) {
-  const auto parts = divide_up(whole.count, std::max<std::int64_t>(1, most));
+  const auto parts = at::ceil_div(whole.count, std::max<std::int64_t>(1, most));
   for (std::int64_t i = 0; i < parts; ++i) {
     const auto part = part_of(whole.count, parts, i);
     use(Range{whole.first + part.first, part.count});
@@ -155,7 +152,7 @@ template <typename T>
 class TaskMemory {
  public:
   TaskMemory(std::int64_t tasks, std::int64_t elements)
-      : stride_(divide_up(elements, 16) * 16),
+      : stride_(at::round_up<std::int64_t>(elements, 16)),
         memory_(at::empty({tasks * stride_}, c10::CppTypeToScalarType<T>::value)) {}
 
   T* operator[](std::int64_t task) const { return memory_.data_ptr<T>() + task * stride_; }

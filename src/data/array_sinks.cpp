@@ -1,5 +1,6 @@
 // The number of rows is known from the start, so each array has its place in the file and is written there at once.
 // libzip writes one member after another, which would need a second copy on disk.
+#include <ATen/ceil_div.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -80,7 +81,7 @@ class SafetensorsSink final : public Sink {
                      json_escaped(fields[i].name), plans[i].type.safetensors, plans[i].shape, next_[i], end);
     }
     header += '}';
-    header.resize((header.size() + 7) / 8 * 8, ' ');
+    header.resize(at::round_up<std::size_t>(header.size(), 8), ' ');
     file_.append(packed(std::uint64_t{header.size()}) + header);
     for (auto& offset : next_) {
       offset += file_.size();
@@ -123,7 +124,7 @@ class NpzSink final : public Sink {
   static std::string npy_header(const PlannedArray& plan) {
     constexpr std::size_t kPrefix = 10;
     auto dict = text("{{'descr': '<{}', 'fortran_order': False, 'shape': ({},), }}", plan.type.npy, plan.shape);
-    dict.resize(((kPrefix + dict.size() + 64) / 64 * 64) - kPrefix - 1, ' ');
+    dict.resize(at::round_up<std::size_t>(kPrefix + dict.size() + 1, 64) - kPrefix - 1, ' ');
     return "\x93NUMPY" + packed(U16{1}, static_cast<U16>(dict.size() + 1)) + dict + '\n';
   }
 

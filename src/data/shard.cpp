@@ -1,5 +1,6 @@
 #include "data/shard.h"
 
+#include <ATen/ceil_div.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -30,7 +31,7 @@ std::string checksum_of(const std::vector<Bytes>& files, const std::string& word
   for (const auto& file : files) {
     XXH3_64bits_update(&hash, &file.size, sizeof file.size);
     std::string span(std::min(kSpanBytes, file.size), '\0');
-    const auto spans = std::min((file.size + kSpanBytes - 1) / kSpanBytes, most / kSpanBytes);
+    const auto spans = std::min(at::ceil_div(file.size, kSpanBytes), most / kSpanBytes);
     // The spans of a smaller file overlap, and so cover it.
     for (std::uint64_t i = 0; i < spans; ++i) {
       const auto last = file.size - span.size();
