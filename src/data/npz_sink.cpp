@@ -1,107 +1,17 @@
-// The number of rows is known from the start, so each array has its place in the file and is written there at once.
-// libzip writes one member after another, which would need a second copy on disk.
 #include <ATen/ceil_div.h>
 #include <zlib.h>
-
-#include <algorithm>
-#include <numeric>
 
 #include "core/atomic_file.h"
 #include "core/tensor_memory.h"
 #include "core/text.h"
-#include "data/array.h"
 #include "data/encoding.h"
-#include "data/sink.h"
+#include "data/planned_array.h"
 
 namespace laplace::detail {
 namespace {
 
-/// One field as the whole file will hold it.
-struct PlannedArray {
-  NumberType type;
-  std::string shape;  ///< "5, 3"
-  std::uint64_t bytes;
-};
-
-PlannedArray plan_array(const Field& field, std::int64_t rows) {
-  if (!field.values.defined()) {
-    fail(ErrorCode::invalid_argument, "cannot write the text '{}' to a file of tensors; write a .csv file", field.name);
-  }
-  PlannedArray plan{.type = *std::ranges::find(kNumberTypes, field.values.scalar_type(), &NumberType::dtype),
-                    .shape = std::to_string(rows),
-                    .bytes = rows * field.values.itemsize()};
-  for (const auto size : field.values.sizes().slice(1)) {
-    plan.shape += text(", {}", size);
-    plan.bytes *= size;
-  }
-  return plan;
-}
-
-/// The numbers in little-endian order, each as wide as its type.
-template <typename... Numbers>
-std::string packed(Numbers... numbers) {
-  std::string result;
-  (result.append(reinterpret_cast<const char*>(&numbers), sizeof numbers), ...);
-  return result;
-}
-
-std::string json_escaped(const std::string& name) {
-  std::string result;
-  for (const unsigned char byte : to_utf8(name)) {
-    result += byte < ' ' || byte == '"' || byte == '\\' ? text("\\u{:04x}", byte) : std::string(1, char(byte));
-  }
-  return result;
-}
-
-class SafetensorsSink final : public Sink {
- public:
-  SafetensorsSink(const std::filesystem::path& path, std::int64_t rows) : Sink(rows), file_(path) {}
-
- private:
-  void begin(const std::vector<Field>& fields) override {
-    std::vector<PlannedArray> plans;
-    plans.reserve(fields.size());
-    for (const auto& field : fields) {
-      plans.push_back(plan_array(field, total_rows()));
-    }
-    // The format allows no gaps, so the widest types go first to keep every tensor aligned.
-    std::vector<std::size_t> order(fields.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(-fields[i].values.element_size(), i); });
-
-    std::string header;
-    if (const auto mark = mark_text(); !mark.empty()) {
-      header = text(R"({{"__metadata__":{{"{}":"{}"}})", kPartKey, json_escaped(mark));
-    }
-    std::uint64_t end = 0;
-    next_.resize(fields.size());
-    for (const auto i : order) {
-      next_[i] = std::exchange(end, end + plans[i].bytes);
-      header += text(R"({}"{}":{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})", header.empty() ? '{' : ',',
-                     json_escaped(fields[i].name), plans[i].type.safetensors, plans[i].shape, next_[i], end);
-    }
-    header += '}';
-    header.resize(at::round_up<std::size_t>(header.size(), 8), ' ');
-    file_.append(packed(std::uint64_t{header.size()}) + header);
-    for (auto& offset : next_) {
-      offset += file_.size();
-    }
-  }
-
-  void append(const std::vector<Field>& fields, std::int64_t /*rows*/) override {
-    for (std::size_t i = 0; i < fields.size(); ++i) {
-      file_.write_at(next_[i], bytes_of(fields[i].values));
-      next_[i] += fields[i].values.nbytes();
-    }
-  }
-
-  void finish() override { file_.commit(); }
-
-  AtomicFile file_;
-  std::vector<std::uint64_t> next_;
-};
-
-/// An uncompressed zip file of npy files, always with the 64-bit sizes of ZIP64.
+/// An uncompressed zip file of npy files, always with the 64-bit sizes of ZIP64. libzip writes one member after
+/// another, which would need a second copy on disk.
 class NpzSink final : public Sink {
  public:
   NpzSink(const std::filesystem::path& path, std::int64_t rows) : Sink(rows), file_(path) {}
@@ -198,10 +108,6 @@ class NpzSink final : public Sink {
 };
 
 }  // namespace
-
-std::unique_ptr<Sink> safetensors_sink(const std::filesystem::path& path, std::int64_t rows) {
-  return std::make_unique<SafetensorsSink>(path, rows);
-}
 
 std::unique_ptr<Sink> npz_sink(const std::filesystem::path& path, std::int64_t rows) {
   return std::make_unique<NpzSink>(path, rows);
