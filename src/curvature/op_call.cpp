@@ -5,6 +5,8 @@
 #include <initializer_list>
 #include <unordered_map>
 
+#include "model/op_schema.h"
+
 namespace laplace::detail {
 namespace {
 
@@ -86,8 +88,7 @@ Tensor OpCall::tensor(std::size_t place) const {
 }
 
 bool OpCall::overwrites(std::size_t place) const {
-  const auto* alias = op.schema().arguments()[place].alias_info();
-  return alias != nullptr && alias->isWrite();
+  return is_written(op.schema().arguments()[place]);
 }
 
 bool OpCall::reads_values(std::size_t place) const {

@@ -110,10 +110,6 @@ bool is_read_on_host(const c10::Argument& argument) {
 
 }  // namespace
 
-bool is_storable_dtype(std::int64_t number) {
-  return (number >= 0 && number <= static_cast<int>(at::kBool)) || number == static_cast<int>(at::kBFloat16);
-}
-
 AtenCall::AtenCall(const GraphNode& node, const Graph& graph) : op_(existing_op(node.op)), check_(op_.schema()) {
   const auto& schema = op_.schema();
   const auto& arguments = schema.arguments();

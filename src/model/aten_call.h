@@ -38,7 +38,4 @@ class AtenCall {
   Values written_;
 };
 
-/// Whether a Program may hold tensors of the type with this number.
-bool is_storable_dtype(std::int64_t number);
-
 }  // namespace laplace::detail

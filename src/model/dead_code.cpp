@@ -6,7 +6,7 @@
 
 #include "model/builtins.h"
 #include "model/graph.h"
-#include "model/op_table.h"
+#include "model/op_schema.h"
 
 namespace laplace::detail {
 namespace {

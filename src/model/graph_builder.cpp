@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "core/text.h"
-#include "model/aten_call.h"
 #include "model/builtins.h"
 #include "model/op_table.h"
 

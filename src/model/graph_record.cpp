@@ -5,9 +5,9 @@
 #include <unordered_map>
 
 #include "core/text.h"
-#include "model/aten_call.h"
 #include "model/builtins.h"
 #include "model/graph.h"
+#include "model/op_table.h"
 
 // The stored form, which docs/program.md specifies: one stream of integers, with strings and reals in pools. Values are
 // not named where they are made: they count up in the order of the stream.

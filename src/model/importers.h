@@ -1,10 +1,8 @@
 #pragma once
 
-#include <cstddef>
 #include <filesystem>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "model/graph.h"
 #include "model/zip_file.h"
@@ -15,17 +13,5 @@ namespace laplace::detail {
 Graph import_pt2(const ZipFile& file, const std::string& output);
 /// A TorchScript file.
 std::shared_ptr<Model> import_script(const std::filesystem::path& path, const std::string& output);
-
-/// One tensor among a network's outputs.
-struct OutputChoice {
-  std::string name;      ///< "logits", "1", or "hidden_states.0".
-  std::string position;  ///< The same by position alone: "0", "1", "2.0".
-
-  /// Item `index` of this tuple or dictionary. Without a key, it is named by its position.
-  [[nodiscard]] OutputChoice child(std::size_t index, const std::string& key) const;
-};
-
-/// The one that `output` names, or the only one. Throws unsupported_network, listing the choices.
-std::size_t pick_output(const std::vector<OutputChoice>& choices, const std::string& output);
 
 }  // namespace laplace::detail

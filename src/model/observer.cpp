@@ -8,9 +8,6 @@
 namespace laplace::detail {
 namespace {
 
-// Unused by LibTorch itself, and above every key that rewrites an op.
-constexpr auto observer_key = c10::DispatchKey::TESTING_ONLY_GenericMode;
-
 thread_local OpObserver* current_observer = nullptr;
 
 void pass_to_observer(const c10::OperatorHandle& op, torch::jit::Stack* stack) {

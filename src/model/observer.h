@@ -7,6 +7,9 @@
 
 namespace laplace::detail {
 
+/// Unused by LibTorch itself, and above every key that rewrites an op.
+inline constexpr auto observer_key = c10::DispatchKey::TESTING_ONLY_GenericMode;
+
 /// Stands between a forward pass and LibTorch: C++ modules have no hooks, but all their ops pass the dispatcher.
 class OpObserver {
  public:

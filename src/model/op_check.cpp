@@ -10,7 +10,8 @@
 #include <cmath>
 
 #include "core/text.h"
-#include "model/op_table.h"
+#include "model/observer.h"
+#include "model/op_schema.h"
 
 namespace laplace::detail {
 
@@ -42,7 +43,7 @@ using CheckedCall = OpCheck::Call;
 
 // A check is no part of the network, so an OpObserver must not see its ops.
 c10::impl::ExcludeDispatchKeyGuard unobserved() {
-  return c10::impl::ExcludeDispatchKeyGuard(c10::DispatchKey::TESTING_ONLY_GenericMode);
+  return c10::impl::ExcludeDispatchKeyGuard(observer_key);
 }
 
 // Pooling steps through its padding, and convolutions overflow with it.

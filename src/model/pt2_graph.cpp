@@ -3,7 +3,7 @@
 
 #include "core/text.h"
 #include "model/builtins.h"
-#include "model/op_table.h"
+#include "model/op_schema.h"
 #include "model/pt2.h"
 
 namespace laplace::detail::pt2 {

@@ -1,10 +1,11 @@
 #include <algorithm>
 #include <set>
-#include <unordered_map>
 
 #include "core/text.h"
 #include "model/importers.h"
+#include "model/output_choice.h"
 #include "model/pt2.h"
+#include "model/tied.h"
 
 namespace laplace::detail {
 namespace pt2 {
@@ -145,24 +146,16 @@ class Importer {
     return values;
   }
 
-  // A tied tensor is added once, under its first name.
   NamedValues add_named(TensorRole role, const std::vector<std::string>& names) {
     std::vector<Parameter> tensors;
-    std::unordered_map<const c10::TensorImpl*, std::size_t> places;
     std::set<std::string> seen;
     for (const auto& name : names) {
       if (seen.insert(name).second) {
-        auto named = payloads_.read(name);
-        const auto [place, is_new] = places.try_emplace(named.value.unsafeGetTensorImpl(), tensors.size());
-        if (is_new) {
-          tensors.push_back(std::move(named));
-        } else {
-          tensors[place->second].aliases.push_back(name);
-        }
+        tensors.push_back(payloads_.read(name));
       }
     }
     NamedValues ids;
-    for (auto& named : tensors) {
+    for (auto& named : merge_tied(std::move(tensors))) {
       if (role != TensorRole::constant && !state_names_.insert(named.name).second) {
         fail(ErrorCode::invalid_file, "it has both a parameter and a buffer called '{}'", named.name);
       }

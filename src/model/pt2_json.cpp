@@ -1,9 +1,20 @@
 #include <algorithm>
+#include <array>
 
 #include "core/text.h"
 #include "model/pt2.h"
 
 namespace laplace::detail::pt2 {
+namespace {
+
+const Json& only_value(const Json& json) {
+  if (!json.is_object() || json.size() != 1) {
+    fail(ErrorCode::invalid_file, "its graph is damaged: a {} stands where one choice should", json.type_name());
+  }
+  return json.front();
+}
+
+}  // namespace
 
 void check_json_limits(std::string_view json) {
   constexpr std::size_t most_bytes = 256U << 20U;
@@ -43,6 +54,22 @@ std::int64_t integer_of(const Json& number) {
   return number.is_number_unsigned()
              ? static_cast<std::int64_t>(std::min<std::uint64_t>(number.get<std::uint64_t>(), INT64_MAX))
              : number.get<std::int64_t>();
+}
+
+Union::Union(const Json& json) : value(only_value(json)) {
+  kind = json.begin().key();
+}
+
+at::ScalarType dtype_of(const Json& number) {
+  constexpr std::array dtypes{at::kByte,          at::kChar,  at::kShort,   at::kInt,         at::kLong,
+                              at::kHalf,          at::kFloat, at::kDouble,  at::kComplexHalf, at::kComplexFloat,
+                              at::kComplexDouble, at::kBool,  at::kBFloat16};
+  const auto code = integer_of(number);
+  if (code < 1 || code > std::ssize(dtypes)) {
+    fail(ErrorCode::unsupported_network,
+         "the network uses a rare element type (number {}), such as float8. Convert it to bfloat16 or wider", code);
+  }
+  return dtypes.at(static_cast<std::size_t>(code - 1));
 }
 
 }  // namespace laplace::detail::pt2

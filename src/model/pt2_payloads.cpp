@@ -1,7 +1,5 @@
 #include <ATen/ops/empty.h>
 
-#include <array>
-
 #include "core/text.h"
 #include "model/pt2.h"
 
@@ -10,13 +8,6 @@ namespace {
 
 constexpr std::size_t most_axes_of_payload = 32;  // as in an archive
 constexpr double copies_of_storage = 4;
-
-const Json& only_value(const Json& json) {
-  if (!json.is_object() || json.size() != 1) {
-    fail(ErrorCode::invalid_file, "its graph is damaged: a {} stands where one choice should", json.type_name());
-  }
-  return json.front();
-}
 
 std::vector<std::int64_t> fixed_sizes(const Json& sizes) {
   if (sizes.size() > most_axes_of_payload) {
@@ -42,22 +33,6 @@ bool lies_within(at::IntArrayRef sizes, at::IntArrayRef strides, std::int64_t of
 }
 
 }  // namespace
-
-Union::Union(const Json& json) : value(only_value(json)) {
-  kind = json.begin().key();
-}
-
-at::ScalarType dtype_of(const Json& number) {
-  constexpr std::array dtypes{at::kByte,          at::kChar,  at::kShort,   at::kInt,         at::kLong,
-                              at::kHalf,          at::kFloat, at::kDouble,  at::kComplexHalf, at::kComplexFloat,
-                              at::kComplexDouble, at::kBool,  at::kBFloat16};
-  const auto code = integer_of(number);
-  if (code < 1 || code > std::ssize(dtypes)) {
-    fail(ErrorCode::unsupported_network,
-         "the network uses a rare element type (number {}), such as float8. Convert it to bfloat16 or wider", code);
-  }
-  return dtypes.at(static_cast<std::size_t>(code - 1));
-}
 
 Payloads::Payloads(const ZipFile& file, const std::string& model) : file_(file) {
   if (file.has("byteorder") && file.string("byteorder") != "little") {

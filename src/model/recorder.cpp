@@ -1,6 +1,5 @@
 #include "model/recorder.h"
 
-#include <ATen/ops/cat.h>
 #include <c10/core/GradMode.h>
 #include <c10/core/InferenceMode.h>
 
@@ -8,8 +7,8 @@
 #include <array>
 #include <map>
 
+#include "core/ops.h"
 #include "core/text.h"
-#include "model/op_table.h"
 #include "model/program.h"
 #include "model/replay.h"
 
@@ -30,7 +29,7 @@ at::Tensor run_within_limits(const Program& program, const Tensors& inputs) {
     const auto output = program.forward(repeated_rows(piece, std::max(rows, least)));
     parts.push_back(rows < least ? output.slice(0, 0, rows) : output);
   }
-  return parts.size() == 1 ? parts[0] : at::cat(parts);
+  return join(parts, 0);
 }
 
 std::string first_difference(const Trace& a, const Trace& b) {

@@ -3,7 +3,7 @@
 #include "core/text.h"
 #include "model/builtins.h"
 #include "model/graph_builder.h"
-#include "model/op_table.h"
+#include "model/op_schema.h"
 
 namespace laplace::detail {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "core/tensor_memory.h"
 #include "core/text.h"
-#include "model/op_table.h"
+#include "model/op_schema.h"
 #include "model/script.h"
 
 namespace laplace::detail::script {

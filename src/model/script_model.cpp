@@ -10,7 +10,7 @@
 
 #include "core/text.h"
 #include "model/importers.h"
-#include "model/op_table.h"
+#include "model/op_schema.h"
 #include "model/program.h"
 #include "model/replay.h"
 #include "model/script.h"

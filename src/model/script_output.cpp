@@ -2,7 +2,7 @@
 #include <charconv>
 
 #include "core/text.h"
-#include "model/importers.h"
+#include "model/output_choice.h"
 #include "model/script.h"
 
 namespace laplace::detail::script {

@@ -12,7 +12,7 @@
 #include "core/text.h"
 #include "model/builtins.h"
 #include "model/observer.h"
-#include "model/op_table.h"
+#include "model/op_schema.h"
 
 namespace laplace::detail {
 namespace {
