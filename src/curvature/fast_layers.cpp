@@ -3,7 +3,7 @@
 #include <ATen/autocast_mode.h>
 #include <ATen/ops/_unsafe_view.h>
 
-#include "curvature/rules.h"
+#include "curvature/convolution.h"
 #include "linalg/linalg.h"
 
 namespace laplace::detail {

@@ -6,9 +6,9 @@
 #include <optional>
 #include <vector>
 
+#include "curvature/convolution.h"
 #include "curvature/op_call.h"
 #include "curvature/parameter_table.h"
-#include "curvature/patches.h"
 
 namespace laplace::detail {
 
@@ -41,9 +41,6 @@ struct Use {
 /// The uses that a rule covers in this call, among the parameters that are `wanted`.
 std::vector<Use> match_rules(const OpCall& call, const ParameterTable& parameters,
                              const std::function<bool(std::size_t)>& wanted);
-
-/// The geometry of a call of the kind `convolution`.
-Convolution convolution_of(const OpCall& call, const Tensor& weight);
 
 /// The use that makes `tensor` out of a parameter by broadcasting alone.
 std::optional<Use> broadcast_use(const Tensor& tensor, const ParameterTable& parameters);

@@ -1,15 +1,15 @@
 #pragma once
 
-#include <ATen/Context.h>
 #include <c10/core/InferenceMode.h>
-#include <c10/core/impl/LocalDispatchKeySet.h>
 
 #include <cstdint>
 #include <memory>
 #include <optional>
 
 #include "curvature/forward_pass.h"
+#include "curvature/output_form.h"
 #include "curvature/parameter_table.h"
+#include "linalg/full_precision.h"
 #include "model/model.h"
 
 namespace laplace::detail {
@@ -18,30 +18,11 @@ namespace laplace::detail {
 /// no inference mode, autocast or TF32.
 class PlainMode {
   c10::InferenceMode no_inference_{false};
-  c10::impl::ExcludeDispatchKeyGuard no_autocast_{c10::autocast_dispatch_keyset};
-  at::NoTF32Guard no_tf32_;
+  linalg::FullPrecision full_precision_;
 };
 
 /// Where the network's parameters are now. Throws unsupported_network if it has none, or has them on several devices.
 at::Device device_of(const std::vector<Parameter>& parameters);
-
-/// What the first batch showed about calling the network and reading its output.
-struct OutputForm {
-  std::int64_t least_batch = 1;  ///< Above 1 if the network loses its axis of examples when given only one.
-  bool mixes_examples = false;   ///< An output depends on the rest of the batch, so each example runs alone.
-  bool merged = false;           ///< The output's first axis counts terms, not examples.
-  bool squashed = false;         ///< The network ends in a softmax or a sigmoid, which is left off.
-  std::int64_t rank = 0;         ///< The output's number of axes; 0 while it is unknown.
-  std::int64_t class_axis = 0;   ///< 0 if the output has one value for each example.
-  std::int64_t classes = 1;
-
-  /// An output as [examples, terms, C].
-  [[nodiscard]] Tensor to_terms(const Tensor& output) const;
-  /// The reverse, for values [..., terms, C] and an output of this shape.
-  [[nodiscard]] Tensor from_terms(const Tensor& values, at::IntArrayRef shape) const;
-  /// The shape without its axis of classes.
-  [[nodiscard]] Shape term_shape(at::IntArrayRef shape) const;
-};
 
 /// The network, in evaluation mode, for the length of one call into the library.
 class Runner {

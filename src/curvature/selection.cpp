@@ -64,6 +64,10 @@ std::int64_t Selection::count() const {
   return total;
 }
 
+bool Selection::is_subnetwork() const {
+  return std::ranges::any_of(pieces, [](const Piece& piece) { return piece.subset.defined(); });
+}
+
 std::vector<std::int64_t> Selection::layer_of_pieces() const {
   std::vector<std::int64_t> layers;
   for (std::size_t i = 0; i < pieces.size(); ++i) {

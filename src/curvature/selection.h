@@ -37,6 +37,8 @@ struct Selection {
   std::vector<Piece> pieces{};
 
   [[nodiscard]] std::int64_t count() const;
+  /// Whether single weights are chosen, rather than whole pieces.
+  [[nodiscard]] bool is_subnetwork() const;
   /// For each piece, the number of its parameter among the chosen ones.
   [[nodiscard]] std::vector<std::int64_t> layer_of_pieces() const;
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "curvature/max_pool.h"
-#include "curvature/rules.h"
 
 namespace laplace::detail {
 

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "curvature/autograd.h"
+#include "curvature/convolution.h"
 #include "curvature/op_call.h"
 #include "curvature/parameter_table.h"
-#include "curvature/patches.h"
 
 namespace laplace::detail {
 

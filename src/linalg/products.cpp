@@ -9,6 +9,7 @@
 
 #include "core/text.h"
 #include "linalg/aten.h"
+#include "linalg/full_precision.h"
 #include "linalg/linalg.h"
 #include "linalg/select.h"
 

@@ -10,7 +10,7 @@
 
 #include "core/text.h"
 #include "linalg/aten.h"
-#include "linalg/select.h"
+#include "linalg/full_precision.h"
 
 namespace laplace::detail::linalg {
 namespace {

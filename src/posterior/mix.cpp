@@ -136,9 +136,7 @@ Mix Mix::read(const Record& record, const Selection& selection) {
   record.require(group_of_pieces.size() == selection.pieces.size() && std::ranges::all_of(group_of_pieces, is_group),
                  "of_pieces");
   auto mix = assign(std::move(groups), group_of_pieces);
-  const bool has_subset =
-      std::ranges::any_of(selection.pieces, [](const Piece& piece) { return piece.subset.defined(); });
-  record.require(!has_subset || mix.find(&StructureKind::whole_layers) == nullptr, "structures");
+  record.require(!selection.is_subnetwork() || mix.find(&StructureKind::whole_layers) == nullptr, "structures");
   return mix;
 }
 

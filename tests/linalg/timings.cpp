@@ -12,6 +12,7 @@
 
 #include "core/text.h"
 #include "linalg/aten.h"
+#include "linalg/full_precision.h"
 #include "linalg/select.h"
 
 namespace {

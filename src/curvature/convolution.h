@@ -4,6 +4,7 @@
 
 #include "core/backend.h"
 #include "core/ops.h"
+#include "curvature/op_call.h"
 
 namespace laplace::detail {
 
@@ -16,6 +17,9 @@ struct Convolution {
   std::int64_t groups = 1;
   bool transposed = false;
 };
+
+/// The geometry of a call of the kind `convolution`.
+Convolution convolution_of(const OpCall& call, const Tensor& weight);
 
 /// For two axes: the window that gives a result of this size.
 Window window_of(const Convolution& convolution, at::IntArrayRef size);

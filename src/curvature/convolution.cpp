@@ -1,10 +1,37 @@
-#include "curvature/patches.h"
+#include "curvature/convolution.h"
 
 #include <ATen/ops/constant_pad_nd.h>
 
 #include <algorithm>
 
 namespace laplace::detail {
+namespace {
+
+Shape for_each_axis(const c10::IValue& value, std::size_t axes) {
+  auto list = value.toIntVector();
+  list.resize(axes, list.at(0));
+  return list;
+}
+
+}  // namespace
+
+Convolution convolution_of(const OpCall& call, const Tensor& weight) {
+  const auto axes = weight.sizes().size() - 2;
+  const auto& flag = call.argument("transposed");
+  Convolution result{.kernel = weight.sizes().slice(2).vec(),
+                     .stride = for_each_axis(call.argument("stride"), axes),
+                     .dilation = for_each_axis(call.argument("dilation"), axes),
+                     .groups = call.argument("groups").toInt(),
+                     .transposed = flag.isBool() ? flag.toBool() : call.position("output_padding").has_value()};
+  const auto& padding = call.argument("padding");
+  result.padding = padding.isString() ? Shape(axes, 0) : for_each_axis(padding, axes);
+  if (padding.isString() && padding.toStringRef() == "same") {
+    for (std::size_t axis = 0; axis < axes; ++axis) {
+      result.padding[axis] = result.dilation[axis] * (result.kernel[axis] - 1) / 2;
+    }
+  }
+  return result;
+}
 
 Window window_of(const Convolution& convolution, at::IntArrayRef size) {
   const auto pair = [](at::IntArrayRef values) { return Window::Pair{values.at(0), values.at(1)}; };
