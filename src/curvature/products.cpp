@@ -44,7 +44,7 @@ bool has_graph(Linearization& linearization) {
 
 bool prefers_graph(Linearization& linearization, const Cotangents& cotangents, std::int64_t vectors) {
   const auto terms = cotangents.terms_together() ? 1 : linearization.output().size(1);
-  return cotangents.count() * terms > passes_for_products(vectors) && has_graph(linearization);
+  return is_graph_cheaper(static_cast<double>(cotangents.count() * terms), vectors) && has_graph(linearization);
 }
 
 }  // namespace

@@ -14,6 +14,11 @@ inline std::int64_t passes_for_products(std::int64_t vectors) {
   return (2 * vectors) + 4;
 }
 
+/// For a batch that would take this many backward passes.
+inline bool is_graph_cheaper(double passes, std::int64_t vectors) {
+  return passes > static_cast<double>(passes_for_products(vectors));
+}
+
 /// [B, terms, C, S].
 Tensor jacobian_times(Linearization& linearization, const Tensor& vectors);
 

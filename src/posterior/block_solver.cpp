@@ -3,7 +3,7 @@
 #include <ATen/ops/linalg_qr.h>
 
 #include "linalg/linalg.h"
-#include "posterior/products_fit.h"
+#include "posterior/directions.h"
 
 namespace laplace::detail {
 

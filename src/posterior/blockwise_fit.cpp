@@ -5,6 +5,7 @@
 #include "posterior/blockwise.h"
 #include "posterior/feature_gram.h"
 #include "posterior/products_fit.h"
+#include "posterior/running_sum.h"
 
 namespace laplace::detail {
 namespace {

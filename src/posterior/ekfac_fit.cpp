@@ -3,6 +3,7 @@
 #include "linalg/linalg.h"
 #include "posterior/blockwise.h"
 #include "posterior/ekfac.h"
+#include "posterior/running_sum.h"
 
 namespace laplace::detail {
 namespace {

@@ -1,7 +1,5 @@
 #include "posterior/estimator.h"
 
-#include <utility>
-
 namespace laplace::detail {
 
 void Estimator::add_batch(const FitBatch& batch) {
@@ -14,34 +12,6 @@ void Estimator::add_batch(const FitBatch& batch) {
     batch.has_added = true;
     add(jacobian);
   });
-}
-
-const Tensor& RunningSum::next() {
-  constexpr int parts_between_flushes = 64;
-  if (!recent_.defined()) {
-    recent_ = at::zeros(shape_, options_);
-  } else if (parts_ == parts_between_flushes && dtype() != at::kDouble) {
-    flush();
-    recent_.zero_();
-  }
-  ++parts_;
-  return recent_;
-}
-
-Tensor RunningSum::take() {
-  if (!recent_.defined()) {
-    return at::zeros(shape_, options_);
-  }
-  if (total_.defined()) {
-    flush();
-    recent_ = std::exchange(total_, Tensor());
-  }
-  return std::exchange(recent_, Tensor());
-}
-
-void RunningSum::flush() {
-  total_ = total_.defined() ? total_.add_(recent_) : recent_.to(at::kDouble);
-  parts_ = 0;
 }
 
 }  // namespace laplace::detail

@@ -4,6 +4,7 @@
 
 #include "curvature/runs.h"
 #include "posterior/products_fit.h"
+#include "posterior/running_sum.h"
 #include "posterior/spectral.h"
 
 namespace laplace::detail {

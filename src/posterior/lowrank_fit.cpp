@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "core/random.h"
+#include "posterior/directions.h"
 #include "posterior/products_fit.h"
 #include "posterior/spectral.h"
 

@@ -1,6 +1,6 @@
 #include "posterior/products_fit.h"
 
-#include "linalg/linalg.h"
+#include "posterior/running_sum.h"
 
 namespace laplace::detail {
 namespace {
@@ -97,25 +97,10 @@ void report_negative(const Tensor& values, std::string_view what, const FitSetup
   if (const auto negative = (values < -rounding).sum().item<std::int64_t>(); negative > 0) {
     notes.warn(
         "{} of the Hessian's {} {} are negative, down to {:.3g} beside a largest of {:.3g}, so the weights are not at "
-        "a "
-        "minimum of the loss. They count as zero, which leaves the prior in those directions; the ggn curvature has "
+        "a minimum of the loss. They count as zero, which leaves the prior in those directions; the ggn curvature has "
         "none",
         negative, values.numel(), what, values.min().item<double>(), values.max().item<double>());
   }
-}
-
-Tensor new_directions(Tensor rows, const Tensor& basis) {
-  rows = rows / rows.norm(2, 1, /*keepdim=*/true).clamp_min(DBL_MIN);
-  for (int round = 0; round < 2 && rows.size(0) > 0; ++round) {
-    rows = rows - linalg::matmul(linalg::matmul(rows, basis.t()), basis);
-    const bool is_tall = rows.size(0) > rows.size(1);
-    const auto [values, vectors] =
-        linalg::eigh(is_tall ? linalg::matmul(rows.t(), rows) : linalg::matmul(rows, rows.t()));
-    const auto weak = (values < 1e-10).sum().item<std::int64_t>();
-    const auto strong = vectors.slice(1, weak);
-    rows = is_tall ? strong.t() : linalg::matmul((strong * values.slice(0, weak).rsqrt()).t(), rows);
-  }
-  return rows;
 }
 
 }  // namespace laplace::detail

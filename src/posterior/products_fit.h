@@ -19,7 +19,4 @@ std::unique_ptr<Estimator> hessian_diagonal_estimator(const FitSetup& setup);
 /// Tells of the negative ones among `values`, which are the Hessian's `what`. The posterior takes them for zero.
 void report_negative(const Tensor& values, std::string_view what, const FitSetup& setup, Notes& notes);
 
-/// Orthonormal rows that span what float64 `rows` add to the orthonormal `basis`, less what is only rounding.
-Tensor new_directions(Tensor rows, const Tensor& basis);
-
 }  // namespace laplace::detail

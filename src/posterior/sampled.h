@@ -30,6 +30,10 @@ inline double tuning_tolerance(std::int64_t draws) {
   return std::max(0.01, 0.2 * sampling_error(draws));
 }
 
+/// The first pass. The same random sums of cotangents give the data's part of each draw's right-hand side, as "noise",
+/// and through `rough` an estimate of the preconditioner, under "rough".
+std::unique_ptr<Estimator> noise_estimator(const FitSetup& setup, std::unique_ptr<Estimator> rough);
+
 Footprint sampled_footprint(const FitSetup& setup);
 std::unique_ptr<Fitter> sampled_fitter(const FitSetup& setup);
 

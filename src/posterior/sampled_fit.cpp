@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-
 #include <utility>
 
 #include "posterior/block_solver.h"
@@ -28,42 +27,9 @@ std::int64_t quadrature_runs(const FitSetup& setup) {
 
 const StructureKind& preconditioner_kind(const FitSetup& setup) {
   const auto& kron = *find_structure("kron");
-  const bool suits =
-      !setup.selection->pieces.front().subset.defined() && kron.footprint(setup).peak <= setup.budget / 4;
+  const bool suits = !setup.selection->is_subnetwork() && kron.footprint(setup).peak <= setup.budget / 4;
   return suits ? kron : *find_structure("diag");
 }
-
-/// The first pass. The same random sums of cotangents give the data's part of b, and an estimate of the preconditioner.
-class NoiseEstimator : public Estimator {
- public:
-  NoiseEstimator(const FitSetup& setup, std::unique_ptr<Estimator> rough)
-      : setup_(setup), rough_(std::move(rough)), sum_({setup.size, setup.selection->count()}, setup.options) {}
-
-  void add_batch(const FitBatch& batch) override {
-    const auto sums =
-        batch.root.random_sums({.seed = setup_.seed, .stream = Stream::data_noise}, batch.first_row, setup_.size);
-    const auto& sum = sum_.next();
-    std::int64_t column = 0;
-    batch.linearization.pull_back(sums, [&](const Jacobian& jacobian) {
-      batch.has_added = true;
-      rough_->add(jacobian);
-      sum.narrow(0, std::exchange(column, column + jacobian.columns), jacobian.columns)
-          .add_(jacobian.column_sums(), std::sqrt(setup_.size));
-    });
-  }
-
-  Record take_sums() override {
-    Record sums;
-    sums.put_part("rough", rough_->take_sums());
-    sums.put("noise", sum_.take());
-    return sums;
-  }
-
- private:
-  const FitSetup& setup_;
-  std::unique_ptr<Estimator> rough_;
-  RunningSum sum_;
-};
 
 class SampledFitter : public Fitter {
  public:
@@ -78,15 +44,14 @@ class SampledFitter : public Fitter {
         quadrature_(new_quadrature()) {}
 
   [[nodiscard]] std::unique_ptr<Estimator> estimator() const override {
-    return rough_ ? product_estimator(setup_, vectors_)
-                  : std::make_unique<NoiseEstimator>(setup_, rough_fitter_->estimator());
+    return rough_ ? product_estimator(setup_, vectors_) : noise_estimator(setup_, rough_fitter_->estimator());
   }
 
   std::shared_ptr<const FittedCurvature> end_pass(Record sums, Notes& notes) override {
     ++passes_;
     if (!rough_) {
       data_noise_ = sums.take("noise", prior_noise_.sizes()).to(at::kDouble);
-      rough_ = rough_fitter_->end_pass(sums.take_part("rough"), notes);
+      set_rough(rough_fitter_->end_pass(sums.take_part("rough"), notes));
       adopt(setup_.tune(*rough_));
     } else {
       take_step(sums.take("products", vectors_.sizes()).to(at::kDouble));
@@ -101,7 +66,8 @@ class SampledFitter : public Fitter {
     if ((is_solved || (steps_since_tuning_ > 0 && gains_.back() <= 0.005 * size)) && retune(counts)) {
       return nullptr;
     }
-    if (is_solved && (quadrature_.steps() >= most_steps_for_evidence || log_det_drift() <= settled_drift)) {
+    if (is_solved && (quadrature_.steps() >= most_steps_for_evidence ||
+                      log_det_drift(quadrature_.rule(quadrature_.steps())) <= settled_drift)) {
       return finish(is_solved, notes);
     }
     // Kronecker factors overstate many directions as much as they understate others. Their root, which goes half the
@@ -131,13 +97,13 @@ class SampledFitter : public Fitter {
   void restore(const Record& state) override {
     rough_kind_ = find_structure(state.string("rough_structure"));
     state.require(rough_kind_ == find_structure("diag") ||
-                      (rough_kind_ == find_structure("kron") && !setup_.selection->pieces.front().subset.defined()),
+                      (rough_kind_ == find_structure("kron") && !setup_.selection->is_subnetwork()),
                   "rough_structure");
     rough_fitter_ = rough_kind_->fitter(setup_);
     if (!state.has("gains")) {
       return;
     }
-    rough_ = rough_kind_->read(state.part("rough"), setup_.selection);
+    set_rough(rough_kind_->read(state.part("rough"), setup_.selection));
     data_noise_ = state.tensor("data_noise", prior_noise_.sizes()).to(prior_noise_.options());
     adopt(Hyperprior::read(state.part("hyper"), *setup_.selection));
     solver_.restore(state.part("solver"));
@@ -154,14 +120,18 @@ class SampledFitter : public Fitter {
   [[nodiscard]] double mean_prior() const { return std::exp(hyper_.prior.mean_log(*setup_.selection)); }
   [[nodiscard]] Tensor whitening() const { return (mean_prior() / system_.prior).sqrt(); }
 
+  void set_rough(std::shared_ptr<const FittedCurvature> rough) {
+    rough_ = std::move(rough);
+    rough_largest_ = rough_->eigenvalues().max().item<double>();
+  }
+
   void adopt(Hyperprior hyper) {
     hyper_ = std::move(hyper);
     const auto prior = hyper_.prior.by_weight(*setup_.selection).to(device());
     system_ = {.scale = hyper_.scale,
                .prior = prior,
                .right = std::sqrt(hyper_.scale) * data_noise_ + prior.sqrt() * prior_noise_};
-    const auto condition =
-        hyper_.scale * rough_->eigenvalues().max().item<double>() / std::ranges::min(hyper_.prior.per_piece);
+    const auto condition = hyper_.scale * rough_largest_ / std::ranges::min(hyper_.prior.per_piece);
     product_options_ = condition > float32_condition ? prior_noise_.options() : setup_.options;
     preconditioner_ = rough_->posterior(hyper_.prior, hyper_.scale, prior_noise_.options());
     if (!hyper_.prior.is_uniform()) {  // a scalar prior only scales the spectrum
@@ -211,18 +181,16 @@ class SampledFitter : public Fitter {
     return true;
   }
 
-  [[nodiscard]] Tensor log_dets(std::int64_t steps) const {
-    return quadrature_.rule(steps).log_dets(hyper_.scale / mean_prior());
+  [[nodiscard]] Tensor log_dets(const Quadrature::Rule& rule) const {
+    return rule.log_dets(hyper_.scale / mean_prior());
   }
 
-  /// By how much the latest steps lowered the log determinant, as a share of it. The quadrature falls towards the
-  /// truth.
-  [[nodiscard]] double log_det_drift() const {
-    const auto steps = quadrature_.steps();
-    const auto latest = log_dets(steps).mean().item<double>();
-    return steps > steps_to_judge_by
-               ? (log_dets(steps - steps_to_judge_by).mean().item<double>() - latest) / std::max(latest, 1e-9)
-               : 1;
+  /// By what share the latest steps lowered the log determinant. The quadrature falls towards the truth.
+  [[nodiscard]] double log_det_drift(const Quadrature::Rule& rule) const {
+    const auto earlier = quadrature_.steps() - steps_to_judge_by;
+    const auto latest = log_dets(rule).mean().item<double>();
+    return earlier > 0 ? (log_dets(quadrature_.rule(earlier)).mean().item<double>() - latest) / std::max(latest, 1e-9)
+                       : 1;
   }
 
   [[nodiscard]] std::shared_ptr<const FittedCurvature> finish(bool is_solved, Notes& notes) const {
@@ -232,29 +200,28 @@ class SampledFitter : public Fitter {
           "reads the same data, or draw more samples, or give a higher prior precision",
           passes_);
     }
-    const auto estimates = log_dets(quadrature_.steps());
+    const auto rule = quadrature_.rule(quadrature_.steps());
+    const auto estimates = log_dets(rule);
     notes.note(
         "{} samples took {} passes over the data. The standard error is {:.0f}% for each variance, and {:.2g} for the "
         "log evidence",
         setup_.size, passes_, 100 * sampling_error(setup_.size),
         estimates.std().item<double>() / 2 / std::sqrt(estimates.numel()));
-    if (const auto drift = log_det_drift(); drift > settled_drift) {
+    if (const auto drift = log_det_drift(rule); drift > settled_drift) {
       notes.note(
           "the log evidence is too low: it rose by {:.2g} in the last three passes. Neither the samples nor the tuning "
           "depend on it",
           drift * estimates.mean().item<double>() / 2);
     }
-    const auto rule = quadrature_.rule(quadrature_.steps());
     // With many outputs the products go through the network itself, in its own type.
-    const bool is_wide = setup_.options.dtype() == at::kDouble ||
-                         (product_options_.dtype() == at::kDouble &&
-                          setup_.gradients <= static_cast<double>(passes_for_products(quadrature_runs(setup_))));
+    const bool is_wide =
+        setup_.options.dtype() == at::kDouble ||
+        (product_options_.dtype() == at::kDouble && !is_graph_cheaper(setup_.gradients, quadrature_runs(setup_)));
     if (const auto condition = rule.nodes.max().item<double>() * hyper_.scale / mean_prior();
         condition > (is_wide ? float64_condition : 10 * float32_condition)) {
       notes.warn(
           "the precision's condition number is {:.0e}, at which rounding can make the samples' variances far too "
-          "small; "
-          "give a higher prior precision{}",
+          "small; give a higher prior precision{}",
           condition, is_wide ? "" : ", or use a float64 network");
     }
     return sampled_curvature({.drawn_under = hyper_,
@@ -270,6 +237,7 @@ class SampledFitter : public Fitter {
   const StructureKind* rough_kind_;
   std::unique_ptr<Fitter> rough_fitter_;
   std::shared_ptr<const FittedCurvature> rough_;  // kron or diag, from the first pass
+  double rough_largest_ = 0;                      // its largest eigenvalue
   std::shared_ptr<const Posterior> preconditioner_;
   Tensor prior_noise_;
   Tensor data_noise_;

@@ -122,18 +122,6 @@ class SpectralCurvature : public FittedCurvature {
 
 }  // namespace
 
-Tensor matrix_of(const Eigenpairs& pairs) {
-  const auto vectors = pairs.vectors.to(at::kDouble);
-  return linalg::matmul(vectors * pairs.values, vectors.t());
-}
-
-LogDet scalar_log_det(const Tensor& eigenvalues, double t) {
-  const auto terms = log_terms(eigenvalues, {}, std::exp(t));
-  return {.value = terms.value,
-          .gradient = at::full({1}, terms.slope, at::kDouble),
-          .hessian = at::full({1, 1}, terms.bend, at::kDouble)};
-}
-
 std::shared_ptr<const FittedCurvature> spectral_curvature(const Eigenpairs& pairs, at::ScalarType dtype,
                                                           std::shared_ptr<const Selection> selection) {
   return std::make_shared<SpectralCurvature>(

@@ -1,0 +1,22 @@
+#include "posterior/posterior.h"
+
+#include <cmath>
+
+#include "linalg/linalg.h"
+#include "posterior/log_terms.h"
+
+namespace laplace::detail {
+
+Tensor matrix_of(const Eigenpairs& pairs) {
+  const auto vectors = pairs.vectors.to(at::kDouble);
+  return linalg::matmul(vectors * pairs.values, vectors.t());
+}
+
+LogDet scalar_log_det(const Tensor& eigenvalues, double t) {
+  const auto terms = log_terms(eigenvalues, {}, std::exp(t));
+  return {.value = terms.value,
+          .gradient = at::full({1}, terms.slope, at::kDouble),
+          .hessian = at::full({1, 1}, terms.bend, at::kDouble)};
+}
+
+}  // namespace laplace::detail
