@@ -31,10 +31,10 @@ class Estimator {
 
   /// Unless it is overridden, calls add_head or else add.
   virtual void add_batch(const FitBatch& batch);
-  /// `jacobian` holds the gradients of a root of the loss's curvature.
-  virtual void add(const Jacobian& /*jacobian*/) {}
+  /// `jacobian` holds the gradients of a root of the loss's curvature. A group in a mix gets only this and the next.
+  virtual void add(const Jacobian& /*jacobian*/) { lacks("Estimator::add"); }
   /// The same without a backward pass. Called only if the structure's row in the table says that it takes heads.
-  virtual void add_head(const Head& /*head*/, const Cotangents& /*root*/) {}
+  virtual void add_head(const Head& /*head*/, const Cotangents& /*root*/) { lacks("Estimator::add_head"); }
   /// Unscaled sums, which add up over estimators by Record::add. Call it once.
   virtual Record take_sums() = 0;
 };

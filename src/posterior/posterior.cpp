@@ -2,10 +2,15 @@
 
 #include <cmath>
 
+#include "core/text.h"
 #include "linalg/linalg.h"
 #include "posterior/log_terms.h"
 
 namespace laplace::detail {
+
+void lacks(std::string_view method) {
+  fail(ErrorCode::internal, "this structure has no {}; use another structure", method);
+}
 
 Tensor matrix_of(const Eigenpairs& pairs) {
   const auto vectors = pairs.vectors.to(at::kDouble);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "core/backend.h"
@@ -17,6 +18,9 @@ namespace laplace::detail {
 using Multipliers = std::span<const double>;
 /// The prior as it is.
 inline constexpr std::array unscaled{1.0};
+
+/// Throws internal: a structure was asked for something that its row in the table promises, and that it does not have.
+[[noreturn]] void lacks(std::string_view method);
 
 /// The Gaussian's precision P, ready for use on one device. It never changes. Weights are in piece order.
 class Posterior {
@@ -45,8 +49,12 @@ class Posterior {
 
   /// Whether the next two work, which give the same for a head: [multipliers, rows, C] and [rows, C, C].
   [[nodiscard]] virtual bool takes_head() const { return false; }
-  [[nodiscard]] virtual Tensor head_variance(const Head& /*head*/, Multipliers /*multipliers*/) const { return {}; }
-  [[nodiscard]] virtual Tensor head_covariance(const Head& /*head*/, double /*multiplier*/) const { return {}; }
+  [[nodiscard]] virtual Tensor head_variance(const Head& /*head*/, Multipliers /*multipliers*/) const {
+    lacks("Posterior::head_variance");
+  }
+  [[nodiscard]] virtual Tensor head_covariance(const Head& /*head*/, double /*multiplier*/) const {
+    lacks("Posterior::head_covariance");
+  }
 
   /// R [K, |θ|] with P⁻¹ = RᵀR, if that is all that is known. The multiplier is then always 1.
   [[nodiscard]] virtual Tensor covariance_root() const { return {}; }
@@ -88,7 +96,7 @@ class FittedCurvature {
   /// About how far rounding has moved the least eigenvalues, if that can matter.
   [[nodiscard]] virtual double rounding() const { return 0; }
   /// For a structure of one pass, the sums that it was made from.
-  [[nodiscard]] virtual Record sums() const { return {}; }
+  [[nodiscard]] virtual Record sums() const { lacks("FittedCurvature::sums"); }
   /// Not null if the posterior is known for this precision and its multiples alone.
   [[nodiscard]] virtual const Hyperprior* drawn_under() const { return nullptr; }
   /// Then, whether the draws cannot tell that one from `other`.
