@@ -128,7 +128,11 @@ Mix Mix::read(const Record& record, const Selection& selection) {
   std::vector<Group> groups;
   for (std::size_t i = 0; i < names.size(); ++i) {
     const auto* kind = find_structure(names[i]);
-    record.require(kind != nullptr && (names.size() == 1 || !kind->stands_alone), "structures");
+    if (kind == nullptr) {
+      fail(ErrorCode::invalid_file, "it has the structure '{:.40}', which this version does not know; upgrade laplace",
+           names[i]);
+    }
+    record.require(names.size() == 1 || !kind->stands_alone, "structures");
     record.require(sizes[i] >= 0, "sizes");
     groups.push_back({.kind = kind, .size = sizes[i]});
   }

@@ -81,6 +81,11 @@ TEST_F(Storage, ANewerFormatIsRefusedWithTheVersionThatItNeeds) {
                          [&] { load(scratch.write("newer", resealed(bytes))); }));
 }
 
+TEST_F(Storage, AStructureFromALaterVersionIsNamed) {
+  const auto later = with_entry("fit/groups/structures", Record::Strings{"unheard of"});
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_file, {"edited", "'unheard of'", "upgrade"}, [&] { load(later); }));
+}
+
 TEST_F(Storage, AChangedManifestWithRightChecksumsGivesAnErrorOrAWorkingObject) {
   const auto bytes = read_file(path);
   std::uint64_t manifest = 0;
@@ -104,7 +109,7 @@ TEST_F(Storage, ImpossibleEntriesAreNamed) {
            {"fit/curvature/0/g_values", -torch::ones({5}, torch::kDouble)},
            {"fit/curvature/0/a_vectors", torch::ones({2, 2})},
            {"fit/selection/pieces", Record::Integers{0, 1, 15, 1, 5, 0, 0, -1}},
-           {"fit/groups/structures", Record::Strings{"unheard of"}},
+           {"fit/groups/of_pieces", Record::Integers{0, 0, 1, 0}},
            {"tuned/precision", Record::Reals{1, 1, 0, 1}}}) {
     EXPECT_TRUE(
         fails_with(ErrorCode::invalid_file, {key, "edited"}, [&, edited = with_entry(key, value)] { load(edited); }));
