@@ -3,11 +3,11 @@
 #include "commands.h"
 #include "json.h"
 #include "outputs.h"
-#include "process.h"
 #include "refuse.h"
 #include "report.h"
 #include "scores.h"
 #include "settings.h"
+#include "signals.h"
 
 namespace laplace::cli {
 namespace {

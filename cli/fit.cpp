@@ -1,66 +1,14 @@
-// The commands that write an archive.
-#include <iostream>
 
 #include "commands.h"
 #include "launch.h"
 #include "outputs.h"
-#include "process.h"
 #include "refuse.h"
+#include "retuning.h"
 #include "settings.h"
+#include "signals.h"
 
 namespace laplace::cli {
 namespace {
-
-/// The tuning that the flags ask for after a fit.
-class Retuning {
- public:
-  /// Opens the held-out data at once, so that a fault in it costs no work.
-  Retuning(const Arguments& arguments, Console& console, const Data::Description& fitted, bool was_layerwise,
-           const std::string& labels)
-      : tuning_(tuning_options(
-            arguments, was_layerwise && !arguments.prior_precision ? PriorKind::layerwise : PriorKind::scalar)) {
-    if (!arguments.validation.empty()) {
-      auto options = read_options(arguments, console, fitted);
-      options.labels = labels;
-      validation_ = read_data(arguments.validation, options);
-    }
-  }
-
-  void apply(Laplace& posterior) const {
-    if (validation_) {
-      posterior.tune(*validation_, tuning_);
-    } else {
-      posterior.tune(tuning_);
-    }
-  }
-
- private:
-  Tuning tuning_;
-  std::optional<Data> validation_;
-};
-
-void save_archive(const Laplace& posterior, const Arguments& arguments, Console& console) {
-  const auto summary = posterior.summary();
-  const WritingScope writing;
-  posterior.save(arguments.out);
-  console.say(fmt::format(
-      "wrote {}: {} over {} weights from {} rows; prior precision {:.4g}{}, log evidence {:.6g}", arguments.out,
-      summary.structure, summary.n_weights, summary.n_data, summary.prior_precision,
-      summary.likelihood == Likelihood::regression ? fmt::format(", noise {:.4g}", summary.sigma_noise) : "",
-      summary.log_marginal_likelihood));
-}
-
-void retune_and_save(Laplace& posterior, const Arguments& arguments, Console& console, bool always) {
-  if (!arguments.labels.empty() && (arguments.validation.empty() || !arguments.validation_labels.empty())) {
-    refuse("in {}, --labels is another name for --validation-labels, and needs --validation", arguments.command);
-  }
-  if (always || arguments.given.contains("Tuning")) {
-    const auto summary = posterior.summary();
-    const auto& labels = arguments.labels.empty() ? arguments.validation_labels : arguments.labels;
-    Retuning(arguments, console, names_of(summary), summary.prior == "layerwise", labels).apply(posterior);
-  }
-  save_archive(posterior, arguments, console);
-}
 
 Data open_training_data(const Arguments& arguments, Console& console, std::optional<Shard> shard,
                         Data::Description fitted = {}) {
@@ -148,21 +96,6 @@ void fit_network(const Arguments& arguments, Console& console, const std::option
   }
 }
 
-void merge_predictions(const Arguments& arguments, Console& console) {
-  for (const auto* heading : {"Tuning", "Data"}) {
-    if (arguments.given.contains(heading)) {
-      refuse("{} is for merging fits, and '{}' names predictions", arguments.given.at(heading).front(), arguments.out);
-    }
-  }
-  const std::vector<std::filesystem::path> parts(arguments.parts.begin(), arguments.parts.end());
-  if (arguments.out == "-") {
-    merge_results(parts, std::cout);
-    return;
-  }
-  check_output(arguments.out, arguments);
-  console.say(fmt::format("wrote {}: {} rows", arguments.out, merge_results(parts, arguments.out)));
-}
-
 }  // namespace
 
 void run_fit(const Arguments& typed, Console& console, Ranks& ranks) {
@@ -182,30 +115,6 @@ void run_fit(const Arguments& typed, Console& console, Ranks& ranks) {
   }
   ranks.leave();  // Only then is the archive sure to be saved.
   remove_checkpoint(arguments, console);
-}
-
-void run_merge(const Arguments& arguments, Console& console) {
-  if (names_predictions(arguments.out)) {
-    merge_predictions(arguments, console);
-    return;
-  }
-  check_archive_output(arguments);
-  for (const auto& part : arguments.parts) {
-    if (names_predictions(part)) {
-      refuse(
-          "'{}' names predictions, and '{}' an archive; merge predictions into a .safetensors, .npz, .csv or .tsv file",
-          part, arguments.out);
-    }
-  }
-  auto posterior = merge({arguments.parts.begin(), arguments.parts.end()}, execution_options(arguments, console),
-                         chosen_device(arguments));
-  retune_and_save(posterior, arguments, console, /*always=*/false);
-}
-
-void run_tune(const Arguments& arguments, Console& console) {
-  check_archive_output(arguments);
-  auto posterior = load_archive(arguments, console);
-  retune_and_save(posterior, arguments, console, /*always=*/true);
 }
 
 }  // namespace laplace::cli

@@ -4,25 +4,22 @@
 #include <laplace/options.h>
 
 #include <CLI/CLI.hpp>
-#include <charconv>
-#include <cmath>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "numbers.h"
 #include "refuse.h"
 
 namespace laplace::cli {
 
-/// Unlike CLI11's own conversion, takes no octal or hexadecimal, and never rounds or wraps.
 template <typename Number>
 Number parse_flag_number(const std::string& flag, const std::string& typed) {
-  Number value{};
-  const auto [end, error] = std::from_chars(typed.data(), typed.data() + typed.size(), value);
-  if (error != std::errc() || end != typed.data() + typed.size() || !std::isfinite(static_cast<double>(value))) {
+  const auto value = number_in<Number>(typed);
+  if (!value) {
     refuse("{} takes a {} number, not '{}'", flag, std::is_integral_v<Number> ? "whole" : "finite", typed);
   }
-  return value;
+  return *value;
 }
 
 template <typename Choice>

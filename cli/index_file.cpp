@@ -2,11 +2,11 @@
 
 #include <laplace/io.h>
 
-#include <charconv>
 #include <cmath>
 #include <fstream>
 #include <sstream>
 
+#include "numbers.h"
 #include "refuse.h"
 
 namespace laplace::cli {
@@ -52,9 +52,8 @@ std::vector<std::int64_t> indices_in_text(const std::string& path, std::string c
         line, [](char symbol) { return std::string_view(",;[]\"").find(symbol) != std::string_view::npos; }, ' ');
     std::istringstream words(line);
     for (std::string word; words >> word;) {
-      double value = 0;
-      const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value);
-      if (error != std::errc() || end != word.data() + word.size() || !is_index(value)) {
+      const auto value = number_in<double>(word).value_or(-1);
+      if (!is_index(value)) {
         refuse("'{}', line {}: '{:.40}' is not an index; give whole numbers from 0, and begin other text with #", path,
                number, word);
       }

@@ -3,8 +3,8 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "numbers.h"
 #include "refuse.h"
-#include "whole_number.h"
 
 namespace laplace::cli {
 namespace {

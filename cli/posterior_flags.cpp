@@ -6,8 +6,8 @@
 #include <tuple>
 
 #include "index_file.h"
+#include "numbers.h"
 #include "refuse.h"
-#include "whole_number.h"
 
 namespace laplace::cli {
 namespace {

@@ -4,10 +4,10 @@
 #include "commands.h"
 #include "launch.h"
 #include "outputs.h"
-#include "process.h"
 #include "refuse.h"
 #include "results.h"
 #include "settings.h"
+#include "signals.h"
 
 namespace laplace::cli {
 namespace {

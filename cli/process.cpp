@@ -1,32 +1,19 @@
 #include "process.h"
 
-#include <laplace/error.h>
 #include <malloc.h>
 #include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cmath>
-#include <csignal>
 #include <cstdlib>
 #include <fstream>
 #include <string>
 #include <thread>
 
+#include "signals.h"
+
 namespace laplace::cli {
 namespace {
-
-std::atomic<int> writing_scopes{0};
-std::atomic<bool> signalled{false};
-
-void on_signal(int /*number*/) {
-  if (signalled.exchange(true) || writing_scopes == 0) {
-    constexpr std::string_view kWords = "\nerror: interrupted\n";
-    [[maybe_unused]] const auto ignored = ::write(STDERR_FILENO, kWords.data(), kWords.size());
-    std::_Exit(1);
-  }
-}
 
 /// Version 2 keeps "QUOTA PERIOD" in one file, and version 1 in two. No limit is "max" or -1.
 std::optional<int> quota_in(const std::filesystem::path& group) {
@@ -50,12 +37,7 @@ void prepare_process() {
   ::mallopt(M_TRIM_THRESHOLD, 512 << 20);
   ::mallopt(M_TOP_PAD, 16 << 20);
 #endif
-  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
-    if (std::signal(number, on_signal) == SIG_IGN) {
-      std::signal(number, SIG_IGN);  // as under nohup
-    }
-  }
-  std::signal(SIGXFSZ, SIG_IGN);  // The write then fails with an error that can be reported.
+  catch_signals();
 }
 
 std::optional<int> cgroup_cpus(const std::filesystem::path& membership, const std::filesystem::path& mount) {
@@ -100,24 +82,6 @@ int first_cpu() {
     }
   }
   return 0;
-}
-
-WritingScope::WritingScope() {
-  ++writing_scopes;
-}
-
-WritingScope::~WritingScope() {
-  --writing_scopes;
-}
-
-bool interrupted() {
-  return signalled;
-}
-
-void stop_if_interrupted() {
-  if (interrupted()) {
-    throw Error(ErrorCode::cancelled, "interrupted");
-  }
 }
 
 }  // namespace laplace::cli

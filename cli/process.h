@@ -18,18 +18,4 @@ int first_cpu();
 /// The tightest CPU quota, rounded up, of the cgroups that `membership` lists and of their parents under `mount`.
 std::optional<int> cgroup_cpus(const std::filesystem::path& membership, const std::filesystem::path& mount);
 
-/// A signal usually ends the program at once. While one of these lives, a file is being written: the first signal only
-/// makes interrupted() true, so that the file can be removed.
-class WritingScope {
- public:
-  WritingScope();
-  WritingScope(const WritingScope&) = delete;
-  WritingScope& operator=(const WritingScope&) = delete;
-  ~WritingScope();
-};
-
-bool interrupted();
-/// Throws cancelled.
-void stop_if_interrupted();
-
 }  // namespace laplace::cli

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "posterior_flags.h"
-#include "process.h"
 #include "refuse.h"
+#include "signals.h"
 
 namespace laplace::cli {
 namespace {
