@@ -152,7 +152,8 @@ AtenCall::AtenCall(const GraphNode& node, const Graph& graph) : op_(existing_op(
     return position ? known[static_cast<std::size_t>(*position)] : nullptr;
   });
   if (!refusal.empty()) {
-    fail(ErrorCode::invalid_file, "its network's op {} {}", node.op, refusal);
+    fail(ErrorCode::invalid_file, "its network's op {} {}. If a later version wrote the file, upgrade laplace", node.op,
+         refusal);
   }
 }
 

@@ -99,7 +99,8 @@ class Plan::Compiler {
   Step compile(const GraphNode& node) {
     Step step{.node = &node, .builtin = find_builtin(node.op)};
     if (!is_well_formed(node, step.builtin)) {
-      require(false, text("an unknown or malformed op '{}'", node.op));
+      require(false,
+              text("an unknown or malformed op '{}'. If a later version wrote the file, upgrade laplace", node.op));
     }
     if (node.is_aten()) {
       try {

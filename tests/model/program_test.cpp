@@ -116,6 +116,9 @@ TEST(Program, RefusesAMalformedGraph) {
     node = {"aten::set_.source_Tensor", node.inputs, node.outputs, {"self", "source"}};
   };
   EXPECT_TRUE(is_invalid(changed(unlisted), "not among"));
+  // Both tables grow, so these may be ops of a later version.
+  EXPECT_TRUE(is_invalid(changed(unlisted), "upgrade laplace"));
+  EXPECT_TRUE(is_invalid(changed([](auto&, auto& node) { node.op = "later"; }), "upgrade laplace"));
 }
 
 TEST(Program, FromAChangedRecordIsRefusedOrRuns) {
