@@ -6,6 +6,7 @@
 
 #include "completion.h"
 #include "flags.h"
+#include "size_flags.h"
 
 namespace laplace::cli {
 namespace {
@@ -126,9 +127,9 @@ void add_fit(CLI::App& app, Arguments& to) {
              "largest-magnitude:K, largest-variance:K, random:K, names:A,B or file:PATH");
   flags.choice("--structure", choices_of<Structure>(), to.structure,
                "The curvature's form (default: kron, or full for reward)");
-  flags.whole("--rank", to.rank, 1, "The eigenpairs that lowrank keeps");
-  flags.whole("--subset", to.subset, 1, "The examples that gp keeps");
-  flags.whole("--samples", to.samples, 1, "The draws that sampled keeps");
+  for (const auto& [structure, flag, help] : kSizeFlags) {
+    flags.whole(flag, to.structure_sizes[structure], 1, help);
+  }
   flags.several("--group", "GLOB=FORM", to.groups, "A structure for these parameters, such as 'body.*=lowrank:20'");
   flags.choice("--curvature", choices_of<Curvature>(), to.curvature, "The loss's curvature (default: ggn)");
   flags.whole("--mc-samples", to.mc_samples, 1, "Draws for each example with fisher-mc (default: 1)");

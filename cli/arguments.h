@@ -36,9 +36,7 @@ struct Arguments {
   std::vector<std::string> params;
   std::string subnet;
   std::string structure;
-  std::optional<std::int64_t> rank;
-  std::optional<std::int64_t> subset;
-  std::optional<std::int64_t> samples;
+  std::map<std::string, std::optional<std::int64_t>> structure_sizes;  ///< For each of kSizeFlags.
   std::vector<std::string> groups;
   std::string curvature = "ggn";
   std::string output;
@@ -51,6 +49,7 @@ struct Arguments {
   std::string noise = "shared";
   std::string link;
   std::optional<std::int64_t> mc_samples;
+  std::optional<std::int64_t> samples;
 
   bool covariance = false;
   bool mutual_information = false;

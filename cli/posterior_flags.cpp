@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <filesystem>
 #include <sstream>
-#include <tuple>
 
 #include "index_file.h"
 #include "numbers.h"
 #include "refuse.h"
+#include "size_flags.h"
 
 namespace laplace::cli {
 namespace {
@@ -63,12 +63,16 @@ Structure with_group(const Structure& structure, const std::string& typed) {
   const auto equals = typed.rfind('=');
   const auto form = equals == std::string::npos ? "" : typed.substr(equals + 1);
   const auto [name, size] = split_at_colon(form);
-  const auto rank = whole_number(size).value_or(0);
-  const bool is_known = form == "kron" || form == "ekfac" || form == "diag" || form == "full";
-  if (equals == 0 || !(is_known || (name == "lowrank" && rank > 0))) {
-    refuse("--group takes GLOB=kron, ekfac, diag, full or lowrank:K, such as 'head.*=full'; not '{}'", typed);
+  const auto count = whole_number(size).value_or(0);
+  const bool is_sized = std::ranges::count(kSizeFlags, name, &SizeFlag::structure) > 0;
+  if (equals == 0 || std::ranges::count(valid_names<Structure>(), name) == 0 ||
+      (is_sized ? count == 0 : form != name)) {
+    refuse(
+        "--group takes GLOB=STRUCTURE, with :K for one that has a size, such as 'head.*=full' or 'body.*=lowrank:20'; "
+        "not '{}'",
+        typed);
   }
-  return structure.with(typed.substr(0, equals), Structure(name, rank));
+  return structure.with(typed.substr(0, equals), Structure(name, count));
 }
 
 }  // namespace
@@ -103,11 +107,10 @@ Weights chosen_weights(const Arguments& arguments) {
 
 std::optional<Structure> chosen_structure(const Arguments& arguments) {
   std::int64_t size = 0;
-  for (const auto& [name, flag, value] :
-       {std::tuple("lowrank", "--rank K", arguments.rank), std::tuple("gp", "--subset M", arguments.subset),
-        std::tuple("sampled", "--samples K", arguments.samples)}) {
+  for (const auto& [name, flag, help] : kSizeFlags) {
+    const auto value = arguments.structure_sizes.at(name);
     if (value.has_value() != (arguments.structure == name)) {
-      refuse("--structure {} and {} go together; give both or neither", name, flag);
+      refuse("--structure {} and {} N go together; give both or neither", name, flag);
     }
     size = value.value_or(size);
   }

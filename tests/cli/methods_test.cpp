@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include "../../cli/size_flags.h"
 #include "program.h"
 
 namespace laplace::test {
@@ -46,8 +47,17 @@ TEST_F(Methods, EachStructureAndCurvatureHasItsFlags) {
 
   EXPECT_TRUE(refuses(kFitMethod + "--structure gp", {"--subset"}));
   EXPECT_TRUE(refuses(kFitMethod + "--samples 3", {"sampled"}));
-  for (const std::string group : {"full", "=full", "2.*=lowrank", "2.*=full:3", "2.*=gp:3"}) {
+  for (const std::string group : {"full", "=full", "2.*=lowrank", "2.*=full:3", "2.*=none"}) {
     EXPECT_TRUE(refuses(fmt::format("{}--group '{}'", kFitMethod, group), {"--group", group}));
+  }
+  EXPECT_TRUE(refuses(kFitMethod + "--group '2.*=gp:3'", {"gp", "cannot be mixed"}));
+}
+
+TEST_F(Methods, EachStructureThatNeedsASizeHasAFlagForIt) {
+  for (const auto listed : valid_names<Structure>()) {
+    const std::string name(listed);
+    const auto size = std::ranges::count(cli::kSizeFlags, name, &cli::SizeFlag::structure);
+    EXPECT_NO_THROW(Laplace(classifier, {.structure = Structure(name, size)})) << name;
   }
 }
 
