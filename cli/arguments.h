@@ -10,6 +10,7 @@ namespace laplace::cli {
 
 /// The command line as it was typed. A flag that was not given is empty.
 struct Arguments {
+  [[nodiscard]] double interval_level() const { return interval.value_or(0.95); }
   std::string command;
   std::map<std::string, std::vector<std::string>> given;  ///< The flags' names, by their headings in the help.
   std::string archive;                                    ///< In fit, the one to update.

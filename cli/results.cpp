@@ -11,7 +11,7 @@ Results::Results(const Arguments& arguments, const Summary& summary, bool are_pa
     : likelihood_(summary.likelihood),
       has_classes_(are_pairs || likelihood_ == Likelihood::classification || likelihood_ == Likelihood::binary),
       outputs_(likelihood_ == Likelihood::reward ? 1 + static_cast<int>(are_pairs) : summary.n_outputs),
-      level_(arguments.interval.value_or(0.95)),
+      level_(arguments.interval_level()),
       classes_(arguments.classes.empty() ? summary.class_names : arguments.classes),
       is_table_(names_a_table(arguments.out)) {
   if (!has_classes_ && (arguments.mutual_information || !arguments.classes.empty())) {

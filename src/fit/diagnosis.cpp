@@ -8,7 +8,7 @@ void require_room(const Mix& mix, const FitSetup& setup) {
   if (needed <= budget) {
     return;
   }
-  const bool is_subnetwork = setup.selection->pieces.front().subset.defined();
+  const bool is_subnetwork = setup.selection->is_subnetwork();
   std::vector<std::string> others;
   for (const auto& other : structure_kinds()) {
     auto own = setup;

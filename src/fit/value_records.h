@@ -3,10 +3,12 @@
 #include <laplace/error.h>
 #include <laplace/options.h>
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
 #include "core/record.h"
+#include "core/text.h"
 
 /// The public value types, as entries of an archive.
 namespace laplace::detail {
@@ -37,12 +39,12 @@ inline std::vector<Message> read_messages(const Record& record) {
 
 template <typename Enum>
 Enum read_name(const Record& record, const std::string& key) {
-  try {
-    return from_string<Enum>(record.string(key));
-  } catch (const Error&) {
-    record.require(false, key);
-    throw;
+  const auto& name = record.string(key);
+  if (const auto known = valid_names<Enum>(); std::ranges::find(known, name) == known.end()) {
+    fail(ErrorCode::invalid_file, "it has the {} '{:.40}', which this version does not know; upgrade laplace", key,
+         name);
   }
+  return from_string<Enum>(name);
 }
 
 }  // namespace laplace::detail

@@ -81,9 +81,12 @@ TEST_F(Storage, ANewerFormatIsRefusedWithTheVersionThatItNeeds) {
                          [&] { load(scratch.write("newer", resealed(bytes))); }));
 }
 
-TEST_F(Storage, AStructureFromALaterVersionIsNamed) {
-  const auto later = with_entry("fit/groups/structures", Record::Strings{"unheard of"});
-  EXPECT_TRUE(fails_with(ErrorCode::invalid_file, {"edited", "'unheard of'", "upgrade"}, [&] { load(later); }));
+TEST_F(Storage, AChoiceFromALaterVersionIsNamed) {
+  for (const auto* key : {"fit/groups/structures", "fit/likelihood", "fit/curvature_kind", "tuned/link"}) {
+    const auto later = with_entry(key, Record::Strings{"unheard of"});
+    EXPECT_TRUE(fails_with(ErrorCode::invalid_file, {"edited", "'unheard of'", "upgrade"}, [&] { load(later); }))
+        << key;
+  }
 }
 
 TEST_F(Storage, AChangedManifestWithRightChecksumsGivesAnErrorOrAWorkingObject) {
