@@ -10,7 +10,6 @@ namespace laplace::cli {
 
 /// The command line as it was typed. A flag that was not given is empty.
 struct Arguments {
-  [[nodiscard]] double interval_level() const { return interval.value_or(0.95); }
   std::string command;
   std::map<std::string, std::vector<std::string>> given;  ///< The flags' names, by their headings in the help.
   std::string archive;                                    ///< In fit, the one to update.
@@ -69,6 +68,8 @@ struct Arguments {
   std::string autocast;
   std::int64_t seed = 0;
   bool quiet = false;
+
+  [[nodiscard]] double interval_level() const { return interval.value_or(0.95); }
 };
 
 /// Gives nothing after it has printed the help, the version or a completion script. Throws invalid_argument.

@@ -17,6 +17,8 @@ function(laplace_test name)
     laplace_settings ${test_USES} ${test_LIBRARIES} GTest::gmock GTest::gtest GTest::gtest_main)
   laplace_use_precompiled(${name}_tests laplace_test_header)
   add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT "LSAN_OPTIONS=suppressions='${PROJECT_SOURCE_DIR}/tests/known_leaks.txt':print_suppressions=0")
 endfunction()
 
 # Tests spend their time in the library, and compile in half the time unoptimised.

@@ -6,8 +6,8 @@ if(NOT listing MATCHES "cpu::${SET}::kernels")
   message(FATAL_ERROR "${OBJECT} does not define the kernels of ${SET}.")
 endif()
 string(REGEX REPLACE "[^\n]*(laplace_eigen_${SET}::|cpu::${SET}::)[^\n]*\n" "" shared "${listing}")
-# Neither of these depends on the instruction set.
-string(REGEX REPLACE "[^\n]*(DW\\.ref\\.|__clang_call_terminate)[^\n]*\n" "" shared "${shared}")
+# None of these depends on the instruction set. The last is a byte of AddressSanitizer's.
+string(REGEX REPLACE "[^\n]*(DW\\.ref\\.|__clang_call_terminate|__odr_asan)[^\n]*\n" "" shared "${shared}")
 if(shared)
   message(FATAL_ERROR "These symbols do not name ${SET}:\n${shared}")
 endif()
