@@ -35,6 +35,8 @@ if(LibTorch_FOUND AND NOT TARGET LibTorch::cpu)
   # conda-forge's LibTorch, and every library of its environment, needs the newer C++ runtime that lies beside it.
   add_library(LibTorch::runtime INTERFACE IMPORTED GLOBAL)
   target_link_libraries(LibTorch::cpu INTERFACE LibTorch::runtime)
+  # A linker with a sysroot, such as conda-forge's, does not look along the rpath for what libraries need.
+  target_link_options(LibTorch::runtime INTERFACE "LINKER:-rpath-link,${LibTorch_LIBRARY_DIR}")
   if(EXISTS ${LibTorch_LIBRARY_DIR}/libstdc++.so.6)
     target_link_libraries(LibTorch::runtime INTERFACE ${LibTorch_LIBRARY_DIR}/libstdc++.so.6)
   endif()

@@ -25,6 +25,10 @@ if(PROJECT_IS_TOP_LEVEL OR LAPLACE_WARNINGS_AS_ERRORS)
     "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;$<$<BOOL:${LAPLACE_WARNINGS_AS_ERRORS}>:-Werror>>"
     # g++ 12 reports overlapping copies in std::string that cannot happen.
     $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>)
+  # Later ones take a schema, which the dispatcher owns, for a part of the temporary handle that led to it.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+    target_compile_options(laplace_settings INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-Wno-dangling-reference>)
+  endif()
 endif()
 
 # Parsing LibTorch's headers is most of the compile time. A unity build parses them once for each target; any other
