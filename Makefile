@@ -4,12 +4,26 @@ export BUILD ?= build$(addprefix -,$(filter-out release,$(PRESET)))
 export DEPS ?= .deps
 export LIBTORCH SETUP CUDA MPI JOBS CMAKE_ARGS
 MODELS ?= resnet18
+export PREFIX ?= $(HOME)/.local
 
 .PHONY: all test fuzz demo examples bench choosing fashion-mnist slurm rows lint format pretrained gpu-bundle gpu-check clean
+.PHONY: install tarball conda-package package-check
 .NOTPARALLEL:
 
 all:
 	@scripts/build.sh laplace_cli
+
+install:
+	@scripts/install.sh "$$PREFIX"
+
+tarball:
+	@scripts/tarball.sh
+
+conda-package:
+	@scripts/conda-package.sh
+
+package-check:
+	@tests/package/check.sh $(FORMS)
 
 test:
 	@scripts/test.sh $(TESTS)
@@ -32,8 +46,7 @@ choosing:
 	@scripts/choosing.sh
 
 fashion-mnist:
-	@scripts/build.sh laplace_cli fashion_mnist
-	@examples/fashion_mnist/run.sh "$$BUILD"
+	@scripts/fashion-mnist.sh
 
 slurm:
 	@scripts/cluster.sh slurm

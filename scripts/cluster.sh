@@ -4,6 +4,11 @@
 source "$(dirname "$0")/common.sh"
 source scripts/setup.sh
 
+case ${1:-} in
+  slurm) PATH=$PATH:/usr/sbin need slurmctld "slurm-wlm munge" ;;
+  rows) need /usr/bin/time time ;;
+  *) die "say slurm or rows." ;;
+esac
 install_python
 build_targets laplace_cli
 export PATH=$build/bin:$PATH
@@ -15,9 +20,7 @@ case ${1:-} in
     "$root/scripts/local-slurm.sh" "$root/examples/slurm/run.sh"
     ;;
   rows)
-    need /usr/bin/time time
     "$python" examples/slurm/make_inputs.py "$folder/few" 100000 "$folder/many" 1000000
     examples/slurm/rows.sh "$folder/few" "$folder/many"
     ;;
-  *) die "say slurm or rows." ;;
 esac

@@ -22,6 +22,30 @@ need() {
   command -v "$1" >/dev/null || die "$1 is missing. On Debian or Ubuntu, run: sudo apt-get install $2"
 }
 
+need awk mawk
+need find findutils
+need grep grep
+need sed sed
+need xargs findutils
+
+need_compiler() {
+  local compiler=${CXX:-g++} remedy version
+  remedy="On Debian 12 or Ubuntu 22.04 and later, run 'sudo apt-get install g++-12' and give make CXX=g++-12."
+  remedy+=" Without root, run 'conda create -n gxx -c conda-forge gxx=14' and activate that."
+  if [[ $compiler == g++ ]]; then need g++ g++; fi
+  command -v "$compiler" >/dev/null || die "CXX is '$compiler', which is missing. $remedy"
+  version=$("$compiler" -dumpversion) || die "CXX is '$compiler', which does not run. $remedy"
+  ((${version%%[!0-9]*} >= 12)) || die "$compiler is version $version, and g++ 12 or later is needed. $remedy"
+  need "$("$compiler" -print-prog-name=ld)" binutils
+}
+
+need_fashion_mnist() {
+  [[ -d /usr/share/datasets/fashion-mnist ]] ||
+    die "Fashion-MNIST is missing. On Debian or Ubuntu, run: sudo apt-get install dataset-fashion-mnist"
+}
+
+project_version() { sed -n 's/^project(laplace VERSION \([0-9.]*\).*/\1/p' CMakeLists.txt; }
+
 # A compiler that has read LibTorch's headers holds up to 3 GB.
 default_jobs() {
   awk -v cores="$(nproc)" '/^MemTotal/ { n = int($2 / 3000000); print (n < 1 ? 1 : n < cores ? n : cores) }' /proc/meminfo

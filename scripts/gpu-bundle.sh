@@ -3,6 +3,8 @@
 source "$(dirname "$0")/common.sh"
 source scripts/packages.sh
 
+need tar tar
+need gzip gzip
 install_gpu_libraries
 mkdir -p "$build"
 bundle=$build/laplace-gpu-check.tar.gz

@@ -3,10 +3,11 @@
 source "$(dirname "$0")/common.sh"
 source scripts/packages.sh
 
-need "${CXX:-g++}" g++
+need_compiler
 command -v cmake >/dev/null || die "cmake is missing. Run: pip install cmake"
 command -v nvcc >/dev/null ||
-  die "nvcc is missing. Install the CUDA Toolkit, then run: export PATH=/usr/local/cuda/bin:\$PATH"
+  die "nvcc is missing. With NVIDIA's apt repository, run: sudo apt-get install cuda-toolkit && export PATH=/usr/local/cuda/bin:\$PATH"
+[[ -n ${LIBTORCH:-} ]] || need python3 "python3 python3-pip"
 libtorch=${LIBTORCH:-$(torch_folder python3)} ||
   die "python3 has no torch. Run 'pip install torch', or set LIBTORCH to a CUDA build of LibTorch."
 

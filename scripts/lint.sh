@@ -16,6 +16,12 @@ sources '*.py' | xargs -0 -r "$linters/ruff" format --no-cache --check || failed
 say mypy
 sources '*.py' | sed -z '/^tests\//d' | xargs -0 -r "$linters/mypy" --cache-dir "$deps/mypy-cache" || failed+=(mypy)
 
+say shellcheck
+# Each script is read with the files that it sources, and few scripts use every variable of those.
+find .ci bench examples scripts tests -type f \( -name '*.sh' -o -name run \) -perm -u+x -print0 |
+  xargs -0 "$linters/shellcheck" --external-sources --check-sourced --source-path SCRIPTDIR --severity warning \
+    --exclude SC2034 || failed+=(shellcheck)
+
 say clang-tidy
 scripts/tidy.sh || failed+=(clang-tidy)
 

@@ -9,7 +9,10 @@ conda_program() {
 conda_install() {
   local folder=$1 program
   shift
-  program=$(conda_program) || die "SETUP=conda needs micromamba, mamba or conda on the PATH. Use SETUP=pypi instead."
+  program=$(conda_program) ||
+    die "this needs micromamba, mamba or conda on the PATH. To install one, run:" \
+      "curl -LO https://github.com/conda-forge/miniforge/releases/latest/download/Miniforge3-Linux-x86_64.sh &&" \
+      "bash Miniforge3-Linux-x86_64.sh"
   say "Installing from conda-forge into $folder"
   rm -rf "$folder"
   "$program" create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge "$@"

@@ -51,7 +51,7 @@ install_libraries() {
 }
 
 configure() {
-  need "${CXX:-g++}" g++
+  need_compiler
   install_libraries
   local ccache extra
   ccache=$(PATH=$tools:$PATH command -v ccache || true)

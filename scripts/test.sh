@@ -4,6 +4,7 @@
 source "$(dirname "$0")/common.sh"
 source scripts/setup.sh
 
+need_compiler
 install_python
 build_targets all
 # Suites run side by side, so a thread that waits must not spin.

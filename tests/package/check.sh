@@ -1,0 +1,161 @@
+#!/usr/bin/env bash
+# usage: tests/package/check.sh [install] [tarball] [conda] [fetch]
+# Makes each form of the package, or all of them, and uses it outside the checkout as a user would.
+source "$(dirname "$0")/../../scripts/common.sh"
+source scripts/setup.sh
+
+(($# > 0)) || set -- install tarball conda fetch
+for form in "$@"; do
+  case $form in
+    install | conda) ;;
+    tarball) need tar tar && need gzip gzip ;;
+    fetch) need git git && need diff diffutils ;;
+    *) die "no form of the package is called '$form'. There are: install tarball conda fetch" ;;
+  esac
+done
+need_compiler
+need readelf binutils
+install_libraries
+
+work=$(mktemp -d)
+clean_up() {
+  if [[ -n ${moved:-} ]]; then mv "$moved.away" "$moved"; fi
+  rm -rf "$work"
+}
+trap clean_up EXIT
+
+# quietly COMMAND...: shows its output only if it fails.
+quietly() {
+  local log
+  log=$(mktemp -p "$work")
+  "$@" >"$log" 2>&1 || { cat "$log" >&2 && die "this failed: $*"; }
+}
+
+# configure_consumer PROJECT FOLDER CMAKE_ARGUMENT...
+configure_consumer() {
+  quietly "$tools/cmake" -S "tests/package/$1" -B "$2" -G Ninja -DCMAKE_MAKE_PROGRAM="$tools/ninja" \
+    -DCMAKE_CXX_COMPILER="${CXX:-g++}" "${@:3}"
+}
+
+# run_consumer PROJECT FOLDER CMAKE_ARGUMENT...: it leaves line.laplace and line.csv in the folder.
+run_consumer() {
+  configure_consumer "$@"
+  quietly "$tools/cmake" --build "$2" --parallel "$jobs"
+  quietly env -i -C "$2" ./consumer
+}
+
+# run_program FOLDER COMMAND...: fits the consumer's table with no environment, and compares with its exact variances.
+run_program() {
+  local laplace=(env -i -C "$@")
+  quietly "${laplace[@]}" fit --model line.laplace --data line.csv --features a,b,c --target y --likelihood regression \
+    --prior-precision 2 --sigma-noise 0.5 -o refit.laplace
+  quietly "${laplace[@]}" predict refit.laplace --data line.csv --keep exact -o predicted.csv
+  quietly "${laplace[@]}" predict refit.laplace --data line.csv -o predicted.npz
+  quietly "${laplace[@]}" doctor
+  awk -F , 'NR == 1 { for (i = 1; i <= NF; ++i) column[$i] = i; next }
+    { gsub(/"/, ""); ratio = $column["variance"] / $column["exact"]; right += ratio > 0.999999 && ratio < 1.000001 }
+    END { exit right != 40 }' "$1/predicted.csv" || die "the program's variances are wrong: $(head -n 3 "$1/predicted.csv")"
+}
+
+# check_layout PREFIX
+check_layout() {
+  local file version
+  version=$(project_version)
+  for file in bash-completion/completions/laplace zsh/site-functions/_laplace fish/vendor_completions.d/laplace.fish; do
+    grep -q likelihood "$1/share/$file" || die "$1/share/$file completes no flags."
+  done
+  [[ $(readelf --dynamic "$1"/lib*/liblaplace.so) == *"soname: [liblaplace.so.${version%.*}]"* ]] ||
+    die "the library's SONAME is not liblaplace.so.${version%.*}."
+}
+
+# named_paths PREFIX: the absolute paths in the library paths and the CMake package.
+named_paths() {
+  {
+    readelf --dynamic "$1/bin/laplace" "$1"/lib*/liblaplace.so | sed -n 's/.*R.*PATH.*\[\(.*\)\]/"\1"/p' | sed 's/:/" "/g'
+    cat "$1"/lib*/cmake/laplace/*.cmake
+  } | { grep -oP '[";]\K/\w[^";]*' || true; } | sort -u
+}
+
+check_install() {
+  local prefix="$work/moved prefix" libtorch=${prefixes%%;*} path
+  quietly scripts/install.sh "$work/first"
+  mv "$work/first" "$prefix"
+  check_layout "$prefix"
+  while read -r path; do
+    [[ $path == "$libtorch"* || ($path != "$root"* && $path != "$build"* && $path != "$work"*) ]] ||
+      die "the installed prefix names $path."
+  done < <(named_paths "$prefix")
+
+  run_consumer find_package "$work/found" -DCMAKE_PREFIX_PATH="$prefix"
+  run_program "$work/found" "$prefix/bin/laplace"
+  # A CUDA build's own package needs the CUDA Toolkit.
+  if [[ -f $libtorch/lib/libtorch_cuda.so ]]; then
+    say "Left out: find_package(Torch) beside it, because this LibTorch is a CUDA build."
+  else
+    run_consumer with_torch "$work/with-torch" -DCMAKE_PREFIX_PATH="$prefix;$libtorch"
+  fi
+}
+
+check_tarball() {
+  local prefix=$work/unpacked sysroot=$deps/conda-compiler/x86_64-conda-linux-gnu/sysroot loaded
+  scripts/tarball.sh
+  mkdir "$prefix"
+  tar --extract --file "$build"-tarball/laplace-*.tar.gz --directory "$prefix" --strip-components 1
+  mv --no-target-directory "$build-tarball" "$build-tarball.away"
+  moved=$build-tarball
+  check_layout "$prefix"
+  [[ -z $(named_paths "$prefix") ]] || die "the tarball names $(named_paths "$prefix")."
+  tests/package/portable.sh "$prefix" "$package_glibc"
+
+  run_consumer find_package "$work/bundled" -DCMAKE_PREFIX_PATH="$prefix"
+  run_program "$work/bundled" LD_DEBUG=libs LD_DEBUG_OUTPUT="$work/loader" "$prefix/bin/laplace"
+  loaded=$(sed -n 's/.*calling init: //p' "$work"/loader.* | sort -u)
+  grep -qE 'libmkl_(def|mc|avx)' <<<"$loaded" || die "the job did not reach MKL's kernels."
+  if grep -vF "$prefix/" <<<"$loaded" | sed 's,.*/,,' | grep -vEf packaging/glibc.txt; then
+    die "the program loaded those libraries from outside the tarball."
+  fi
+  # Again on the oldest glibc itself.
+  run_program "$work/bundled" "$sysroot/lib64/ld-linux-x86-64.so.2" --inhibit-cache --library-path "$sysroot/lib64" \
+    "$prefix/bin/laplace"
+}
+
+check_conda() {
+  local prefix=$work/environment
+  scripts/conda-package.sh
+  quietly conda_install "$prefix" --channel "file://$build-conda" "laplace=$(project_version)"
+  check_layout "$prefix"
+  run_consumer find_package "$work/in-conda" -DCMAKE_PREFIX_PATH="$prefix"
+  run_program "$work/in-conda" "$prefix/bin/laplace"
+}
+
+# It fetches the last commit, so changes that are not committed have no part.
+check_fetch() {
+  local folder=$work/fetched
+  local arguments=(-DLAPLACE_REPOSITORY="file://$root" -DLAPLACE_COMMIT="$(git rev-parse HEAD)"
+    -DCMAKE_PREFIX_PATH="$prefixes" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+    -DCMAKE_PROJECT_consumer_INCLUDE="$root/tests/package/fetch_content/settings.cmake")
+  configure_consumer fetch_content "$folder" "${arguments[@]}"
+  diff "$folder"/settings-{before,after}.txt || die "laplace changed those settings of its parent."
+  if grep -oP '[ =]-W(?!no-)[a-z][a-z=-]+|laplace-(src|build)/(tests|examples|cli|bench)/' "$folder/compile_commands.json"; then
+    die "a parent project builds with those warning flags or sources of laplace's."
+  fi
+  [[ $("$tools/ctest" --test-dir "$folder" --show-only) == *"Total Tests: 0"* ]] || die "the parent gained tests."
+
+  run_consumer fetch_content "$folder" "${arguments[@]}"
+  quietly "$tools/cmake" --install "$folder" --prefix "$work/parent"
+  [[ $(find "$work/parent" ! -type d) == "$work/parent/bin/consumer" ]] || die "laplace added to its parent's install."
+  configure_consumer fetch_content "$folder" -DLAPLACE_INSTALL=ON
+  quietly "$tools/cmake" --build "$folder" --parallel "$jobs"
+  quietly "$tools/cmake" --install "$folder" --prefix "$work/parent"
+  compgen -G "$work/parent/lib*/liblaplace.so" >/dev/null || die "LAPLACE_INSTALL=ON did not install the library."
+}
+
+# Each CMake line that the manual shows is a line of a project here.
+if sed -n '/^```cmake/,/^```$/{/^```/!p}' docs/installing.md | grep -vxFf <(cat tests/package/*/CMakeLists.txt); then
+  die "docs/installing.md has those lines, which no project in tests/package has."
+fi
+for form in "$@"; do
+  start=$SECONDS
+  "check_$form"
+  say "The $form check passed in $((SECONDS - start)) s."
+done
