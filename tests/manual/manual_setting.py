@@ -1,0 +1,62 @@
+"""usage: manual_setting.py PROGRAM FOLDER BLOCKS
+
+Fills the folder with the files that the manual's commands read, and runs its Python blocks.
+"""
+
+import contextlib
+import runpy
+import shutil
+import subprocess
+import sys
+from collections import OrderedDict
+from pathlib import Path
+
+import export
+import numpy
+import torch
+from safetensors.torch import save_file
+from torch import nn
+
+SPECIES = ["setosa", "versicolor", "virginica"]
+
+
+def write_table(path, x, y):
+    rows = [f"{','.join(map(str, row))},{SPECIES[label]}" for row, label in zip(x.tolist(), y.tolist(), strict=True)]
+    header = "a,b,c,d,species"
+    if path == "new.csv":
+        header, rows = f"id,{header}", [f"{number},{row}" for number, row in enumerate(rows)]
+    Path(path).write_text("\n".join([header, *rows, ""]))
+
+
+def make_files(program, model, x, y):
+    export.export(model, x, Path("net.pt2"))
+    for name in ("train", "held-out", "test", "more", "new", "other"):
+        save_file({"x": x, "y": y}, f"{name}.safetensors")
+        numpy.savez(f"{name}.npz", x=x.numpy(), y=y.numpy())
+    numpy.savez("mnist.npz", x_train=x.numpy(), y_train=y.numpy())
+    write_table("iris.csv", x, y)
+    write_table("new.csv", x, y)
+    fit = "fit --model net.pt2 --data train.npz --likelihood classification -o net.laplace"
+    subprocess.run([program, *fit.split()], check=True)
+    sys.argv[1:] = ["gas"]
+    export.main()
+
+
+def main():
+    program, folder, blocks = (Path(argument).resolve() for argument in sys.argv[1:])
+    torch.manual_seed(0)
+    model = nn.Sequential(OrderedDict(embedding=nn.Linear(4, 8), body=nn.Tanh(), head=nn.Linear(8, 3)))
+    x = torch.randn(64, 4)
+    y = model(x).argmax(1)
+    loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(x, y), batch_size=16)
+
+    shutil.rmtree(folder, ignore_errors=True)
+    (folder / "python").mkdir(parents=True)
+    with contextlib.chdir(folder):
+        make_files(program, model, x, y)
+    with contextlib.chdir(folder / "python"):
+        runpy.run_path(blocks, {"torch": torch, "model": model, "x": x, "train_loader": loader})
+
+
+if __name__ == "__main__":
+    main()
