@@ -7,7 +7,7 @@ MODELS ?= resnet18
 export PREFIX ?= $(HOME)/.local
 
 .PHONY: all test fuzz demo examples bench choosing fashion-mnist slurm rows lint format pretrained gpu-bundle gpu-check clean
-.PHONY: install tarball conda-package package-check
+.PHONY: install tarball conda-package package-check lora
 .NOTPARALLEL:
 
 all:
@@ -62,6 +62,9 @@ format:
 
 pretrained:
 	@scripts/pretrained.sh $(MODELS)
+
+lora:
+	@scripts/lora.sh
 
 gpu-bundle:
 	@scripts/gpu-bundle.sh
