@@ -38,7 +38,8 @@ void warn_if_near_uniform(const Session& session, Notes& notes) {
   if (spread < 0.3 * plain) {
     notes.warn(
         "the network is right on {:.0f}% of its training data, but the posterior's predictions for it are near "
-        "uniform; tune on held-out data, raise the prior precision, or use the last layer alone",
+        "uniform under this prior; tuning on held-out data mends that, as may a higher prior precision or the last "
+        "layer alone",
         100 * accuracy);
   }
 }
