@@ -23,6 +23,10 @@ endif()
 function(laplace_install_rpath target)
   set_property(TARGET ${target} PROPERTY INSTALL_RPATH ${ARGN})
   set_property(TARGET ${target} PROPERTY INSTALL_RPATH_USE_LINK_PATH ${CMAKE_INSTALL_RPATH_USE_LINK_PATH})
+  # A path that is changed at install is padded with empty entries, and the loader takes those for the current folder.
+  if(NOT LAPLACE_BUNDLE)
+    set_property(TARGET ${target} PROPERTY BUILD_WITH_INSTALL_RPATH ON)
+  endif()
 endfunction()
 
 # A libzip that make only unpacked in the source tree goes along, in a folder where no other program finds it.
@@ -31,6 +35,7 @@ cmake_path(IS_PREFIX PROJECT_SOURCE_DIR ${zip_folder} zip_is_in_tree)
 if(zip_is_in_tree AND NOT zip_folder STREQUAL LibTorch_LIBRARY_DIR)
   file(GLOB zip_files ${zip_LIBRARY}.*)
   install(FILES ${zip_files} DESTINATION ${CMAKE_INSTALL_LIBDIR}/laplace)
+  file(COPY ${zip_files} DESTINATION ${PROJECT_BINARY_DIR}/lib/laplace)
   set(private_folder $ORIGIN/laplace)
 endif()
 
@@ -46,7 +51,7 @@ install(FILES cmake/FindLibTorch.cmake ${PROJECT_BINARY_DIR}/package/laplaceConf
               ${PROJECT_BINARY_DIR}/package/laplaceConfigVersion.cmake DESTINATION ${package})
 
 if(TARGET laplace_cli)
-  laplace_install_rpath(laplace_cli $ORIGIN/${lib_from_bin} ${libtorch_folders})
+  laplace_install_rpath(laplace_cli $ORIGIN/${lib_from_bin} $ORIGIN/../lib ${libtorch_folders}) # lib in the build tree
   install(TARGETS laplace_cli)
 endif()
 if(TARGET laplace_mpi)

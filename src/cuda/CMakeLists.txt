@@ -18,6 +18,8 @@ endif()
 if(LAPLACE_CUDA_COMPILED)
   target_include_directories(${compiled} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   set_source_files_properties(launch.cu PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-  target_compile_options(${compiled} PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra,-Wshadow
-    $<$<BOOL:${LAPLACE_WARNINGS_AS_ERRORS}>:--Werror=all-warnings -Xcompiler=-Werror>>)
+  if(PROJECT_IS_TOP_LEVEL OR LAPLACE_WARNINGS_AS_ERRORS)
+    target_compile_options(${compiled} PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra,-Wshadow
+      $<$<BOOL:${LAPLACE_WARNINGS_AS_ERRORS}>:--Werror=all-warnings -Xcompiler=-Werror>>)
+  endif()
 endif()

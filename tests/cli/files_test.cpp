@@ -107,6 +107,12 @@ TEST_F(Files, AFailedWriteIsStatusOneAndLeavesTheOldFile) {
   EXPECT_EQ(files(), before);
 }
 
+TEST_F(Files, NoLibraryIsTakenFromTheCurrentFolder) {
+  (void)folder.write("libm.so.6", "not a library");
+  (void)folder.write("libc.so.6", "not a library");
+  EXPECT_THAT(ok("--version"), HasSubstr("."));
+}
+
 TEST_F(Files, BadFlagsAreNamed) {
   const std::vector<std::pair<std::string, std::string>> cases{{"--structure kfac", "kron, ekfac, diag"},
                                                                {"--structure lowrank", "--rank"},

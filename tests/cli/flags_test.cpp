@@ -63,7 +63,8 @@ TEST_F(Program, KeepsEveryReleasedFlag) {
       {"evaluate", "--data= --ood= --json --report= --link= --mc-samples= --samples=" + data + running},
       {"inspect", "--json"},
       {"verify", running},
-      {"doctor", ""}};
+      {"doctor", ""},
+      {"completion", ""}};
   for (const auto& [command, flags] : released) {
     EXPECT_EQ(flags_in_help(ok(command + " --help")), words_in(flags + " -h --help")) << command;
   }
