@@ -68,7 +68,7 @@ void update_archive(const Arguments& arguments, Console& console, const Ranks& r
   const auto data = open_training_data(arguments, console, ranks.shard(), names_of(summary));
   std::optional<Retuning> retuning;
   if (arguments.given.contains("Tuning") && ranks.is_first()) {
-    retuning.emplace(arguments, console, names_of(summary), summary.prior == "layerwise", arguments.validation_labels);
+    retuning.emplace(arguments, console, names_of(summary), arguments.validation_labels);
   }
   fit_and_save(posterior, [&] { posterior.update(data); }, retuning, arguments, console, ranks);
 }
@@ -82,7 +82,7 @@ void fit_network(const Arguments& arguments, Console& console, const std::option
   const auto data = open_training_data(arguments, console, shard ? shard : ranks.shard());
   std::optional<Retuning> retuning;
   if (!arguments.validation.empty() && ranks.is_first()) {
-    retuning.emplace(arguments, console, data.description(), /*was_layerwise=*/false, arguments.validation_labels);
+    retuning.emplace(arguments, console, data.description(), arguments.validation_labels);
   }
   Laplace posterior(Network::load(arguments.model, arguments.output), std::move(options));
   posterior.to(device);

@@ -72,10 +72,9 @@ void check_prediction_flags(const Arguments& arguments) {
 
 /// The flags that change the results by more than rounding, but for those that the data's checksum covers.
 std::string result_flags(const Arguments& arguments, const Summary& summary, const PredictOptions& options) {
-  auto words = summary.likelihood == Likelihood::regression
-                   ? fmt::format("--interval {}", arguments.interval_level())
-                   : fmt::format("--link {} --mc-samples {}", to_string(options.link.value_or(summary.link)),
-                                 options.mc_samples);
+  auto words = summary.has_noise ? fmt::format("--interval {}", arguments.interval_level())
+                                 : fmt::format("--link {} --mc-samples {}",
+                                               to_string(options.link.value_or(summary.link)), options.mc_samples);
   words += fmt::format(" --seed {}", options.seed);
   words += options.mutual_information ? " --mutual-information" : "";
   words += options.covariance ? " --covariance" : "";

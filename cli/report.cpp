@@ -102,7 +102,7 @@ std::vector<Chart> prediction_charts(const Summary& summary, const Evaluation& e
       {.title = "Error against coverage",
        .caption = "The error that is left when the least certain predictions are set aside. Lower is better.",
        .x = {"Share of predictions kept", unit},
-       .y = {summary.likelihood == Likelihood::regression ? "Root mean squared error" : "Error rate", from_zero},
+       .y = {summary.has_noise ? "Root mean squared error" : "Error rate", from_zero},
        .series = both(&Scores::error_by_coverage)}};
 }
 
@@ -167,7 +167,7 @@ std::string fit_details(const Summary& summary) {
   add("Curvature",
       fmt::format("{}, {}, from {} rows", summary.structure, to_string(summary.curvature), summary.n_data));
   add("Prior precision", fmt::format("{:.4g} ({})", summary.prior_precision, summary.prior));
-  if (summary.likelihood == Likelihood::regression) {
+  if (summary.has_noise) {
     add("Noise", summary.sigma_noise_per_output.empty()
                      ? fmt::format("{:.4g}", summary.sigma_noise)
                      : fmt::format("{:.4g}", fmt::join(summary.sigma_noise_per_output, ", ")));

@@ -1,5 +1,6 @@
 #include "results.h"
 
+#include <algorithm>
 #include <span>
 
 #include "outputs.h"
@@ -8,22 +9,23 @@
 namespace laplace::cli {
 
 Results::Results(const Arguments& arguments, const Summary& summary, bool are_pairs)
-    : likelihood_(summary.likelihood),
-      has_classes_(are_pairs || likelihood_ == Likelihood::classification || likelihood_ == Likelihood::binary),
-      outputs_(likelihood_ == Likelihood::reward ? 1 + static_cast<int>(are_pairs) : summary.n_outputs),
+    : has_classes_(summary.has_classes || are_pairs),
+      has_noise_(summary.has_noise),
+      outputs_(are_pairs ? 2 : summary.n_outputs),
       level_(arguments.interval_level()),
       classes_(arguments.classes.empty() ? summary.class_names : arguments.classes),
       is_table_(names_a_table(arguments.out)) {
+  const bool is_reward = summary.likelihood == Likelihood::reward;
   if (!has_classes_ && (arguments.mutual_information || !arguments.classes.empty())) {
     refuse("'{}' holds {} no classes or mutual information", arguments.archive,
-           likelihood_ == Likelihood::reward ? "a reward model, whose single items have" : "a regression, which has");
+           is_reward ? "a reward model, whose single items have" : "a regression, which has");
   }
-  if (likelihood_ != Likelihood::regression && arguments.interval) {
+  if (!has_noise_ && arguments.interval) {
     refuse("--interval is for a regression, and '{}' holds a {}", arguments.archive,
-           likelihood_ == Likelihood::reward ? "reward model" : "classifier");
+           is_reward ? "reward model" : "classifier");
   }
   const auto named = std::ssize(arguments.classes);
-  const bool names_both_sides = likelihood_ == Likelihood::binary && outputs_ == 1 && named == 2;
+  const bool names_both_sides = has_classes_ && outputs_ == 1 && named == 2;
   if (named > 0 && named != outputs_ && !names_both_sides) {
     refuse("--classes has {} names, but the network has {} outputs", named, outputs_);
   }
@@ -53,7 +55,7 @@ std::vector<Field> Results::of(const Prediction& prediction, const PredictOption
   }
   add("mean", prediction.mean());
   add("variance", prediction.variance());
-  if (likelihood_ == Likelihood::regression) {
+  if (has_noise_) {
     const auto [lower, upper] = prediction.interval(level_);
     add("total_variance", prediction.total_variance());
     add("lower", lower);
@@ -66,7 +68,7 @@ std::vector<Field> Results::of(const Prediction& prediction, const PredictOption
 }
 
 void Results::name_classes(Field& field) const {
-  const auto choices = likelihood_ == Likelihood::binary ? 2 : outputs_;
+  const auto choices = std::max<std::int64_t>(2, outputs_);  // one logit has two sides
   if (std::ssize(classes_) != choices || field.values.numel() != field.values.size(0)) {
     return;
   }

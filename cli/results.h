@@ -23,8 +23,8 @@ class Results {
  private:
   void name_classes(Field& field) const;
 
-  Likelihood likelihood_;
   bool has_classes_;
+  bool has_noise_;
   std::int64_t outputs_;
   double level_;
   std::vector<std::string> classes_;

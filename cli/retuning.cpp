@@ -6,10 +6,9 @@
 
 namespace laplace::cli {
 
-Retuning::Retuning(const Arguments& arguments, Console& console, const Data::Description& fitted, bool was_layerwise,
+Retuning::Retuning(const Arguments& arguments, Console& console, const Data::Description& fitted,
                    const std::string& labels)
-    : tuning_(tuning_options(arguments,
-                             was_layerwise && !arguments.prior_precision ? PriorKind::layerwise : PriorKind::scalar)) {
+    : tuning_(tuning_options(arguments)) {
   if (!arguments.validation.empty()) {
     auto options = read_options(arguments, console, fitted);
     options.labels = labels;
@@ -29,11 +28,10 @@ void save_archive(const Laplace& posterior, const Arguments& arguments, Console&
   const auto summary = posterior.summary();
   const WritingScope writing;
   posterior.save(arguments.out);
-  console.say(fmt::format(
-      "wrote {}: {} over {} weights from {} rows; prior precision {:.4g}{}, log evidence {:.6g}", arguments.out,
-      summary.structure, summary.n_weights, summary.n_data, summary.prior_precision,
-      summary.likelihood == Likelihood::regression ? fmt::format(", noise {:.4g}", summary.sigma_noise) : "",
-      summary.log_marginal_likelihood));
+  console.say(fmt::format("wrote {}: {} over {} weights from {} rows; prior precision {:.4g}{}, log evidence {:.6g}",
+                          arguments.out, summary.structure, summary.n_weights, summary.n_data, summary.prior_precision,
+                          summary.has_noise ? fmt::format(", noise {:.4g}", summary.sigma_noise) : "",
+                          summary.log_marginal_likelihood));
 }
 
 void retune_and_save(Laplace& posterior, const Arguments& arguments, Console& console, bool always) {
@@ -43,7 +41,7 @@ void retune_and_save(Laplace& posterior, const Arguments& arguments, Console& co
   if (always || arguments.given.contains("Tuning")) {
     const auto summary = posterior.summary();
     const auto& labels = arguments.labels.empty() ? arguments.validation_labels : arguments.labels;
-    Retuning(arguments, console, names_of(summary), summary.prior == "layerwise", labels).apply(posterior);
+    Retuning(arguments, console, names_of(summary), labels).apply(posterior);
   }
   save_archive(posterior, arguments, console);
 }

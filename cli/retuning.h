@@ -14,8 +14,7 @@ namespace laplace::cli {
 class Retuning {
  public:
   /// Opens the held-out data at once, so that a fault in it costs no work.
-  Retuning(const Arguments& arguments, Console& console, const Data::Description& fitted, bool was_layerwise,
-           const std::string& labels);
+  Retuning(const Arguments& arguments, Console& console, const Data::Description& fitted, const std::string& labels);
 
   void apply(Laplace& posterior) const;
 

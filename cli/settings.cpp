@@ -44,7 +44,7 @@ Options fit_options(const Arguments& arguments, Console& console) {
   if (arguments.mc_samples && arguments.curvature != "fisher-mc") {
     refuse("in a fit, --mc-samples needs --curvature fisher-mc; for --link mc, give it to predict");
   }
-  const auto tuning = tuning_options(arguments, PriorKind::scalar);
+  const auto tuning = tuning_options(arguments);
   return {.likelihood = from_string<Likelihood>(arguments.likelihood),
           .weights = chosen_weights(arguments),
           .structure = chosen_structure(arguments),
@@ -53,7 +53,7 @@ Options fit_options(const Arguments& arguments, Console& console) {
           .prior_precision = tuning.prior_precision,
           .sigma_noise = tuning.sigma_noise,
           .temperature = tuning.temperature.value_or(1),
-          .prior = tuning.prior,
+          .prior = tuning.prior.value_or(Options().prior),
           .noise = from_string<Noise>(arguments.noise),
           .class_axis = arguments.class_axis,
           .mc_samples = arguments.mc_samples.value_or(Options().mc_samples),
@@ -61,11 +61,11 @@ Options fit_options(const Arguments& arguments, Console& console) {
           .execution = execution_options(arguments, console)};
 }
 
-Tuning tuning_options(const Arguments& arguments, PriorKind default_prior) {
+Tuning tuning_options(const Arguments& arguments) {
   if (arguments.validation.empty() && !arguments.validation_labels.empty()) {
     refuse("--validation-labels needs --validation");
   }
-  return {.prior = arguments.prior.empty() ? default_prior : from_string<PriorKind>(arguments.prior),
+  return {.prior = arguments.prior.empty() ? std::nullopt : std::optional(from_string<PriorKind>(arguments.prior)),
           .prior_precision = arguments.prior_precision,
           .sigma_noise = arguments.sigma_noise,
           .temperature = arguments.temperature,

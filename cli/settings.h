@@ -11,7 +11,7 @@ namespace laplace::cli {
 // From flags to the library's options. Each throws invalid_argument for flags that contradict each other.
 
 Options fit_options(const Arguments& arguments, Console& console);
-Tuning tuning_options(const Arguments& arguments, PriorKind default_prior);
+Tuning tuning_options(const Arguments& arguments);
 PredictOptions predict_options(const Arguments& arguments);
 Execution execution_options(const Arguments& arguments, Console& console);
 at::Device chosen_device(const Arguments& arguments);

@@ -107,7 +107,9 @@ Summary Laplace::summary() const {
                  .feature_names = fit.names.feature_names,
                  .target_names = fit.names.target_names,
                  .class_names = fit.names.class_names,
-                 .parameters = summarise_parameters(*state_)};
+                 .parameters = summarise_parameters(*state_),
+                 .has_classes = detail::has_classes(fit.likelihood),
+                 .has_noise = detail::has_noise(fit.likelihood)};
   for (const auto* messages : {&fit.host_messages, &fit.messages, &hyper.messages}) {
     result.messages.insert(result.messages.end(), messages->begin(), messages->end());
   }
@@ -127,7 +129,7 @@ std::ostream& operator<<(std::ostream& stream, const Summary& summary) {
   line("structure", summary.structure + (summary.structure_size > 0 ? text(" {}", summary.structure_size) : ""));
   line("curvature", text("{}, from {} rows", to_string(summary.curvature), summary.n_data));
   line("prior precision", text("{:.6g}, {}", summary.prior_precision, summary.prior));
-  if (detail::has_noise(summary.likelihood)) {
+  if (summary.has_noise) {
     std::vector<std::string> each;
     for (const auto sigma : summary.sigma_noise_per_output) {
       each.push_back(text("{:.6g}", sigma));

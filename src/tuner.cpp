@@ -93,12 +93,14 @@ void adopt(State& state, const Fitted& untuned, const Tuning& tuning) {
 
 }  // namespace
 
-std::shared_ptr<const Fitted> tuned(const State& state, const Fitted& before, const Tuning& tuning,
-                                    const Data* validation) {
+std::shared_ptr<const Fitted> tuned(const State& state, const Fitted& before, Tuning tuning, const Data* validation) {
   validate(tuning, before.fit->likelihood);
+  const bool stays_layerwise = before.hyper.prior_kind == "layerwise" && !tuning.prior_precision;
+  const auto kind = tuning.prior.value_or(stays_layerwise ? PriorKind::layerwise : PriorKind::scalar);
+  tuning.prior = kind;
   Notes notes(state.options.execution.on_message);
   Hyperparameters hyper{.prior_mean = before.hyper.prior_mean,
-                        .prior_kind = std::string(to_string(tuning.prior)),
+                        .prior_kind = std::string(to_string(kind)),
                         .temperature = tuning.temperature.value_or(before.hyper.temperature),
                         .link = tuning.link.value_or(before.hyper.link)};
   {
@@ -128,10 +130,8 @@ void adopt_fit(State& state, const std::shared_ptr<const Fit>& fit) {
 
 void adopt_update(State& state, const std::shared_ptr<const Fit>& fit) {
   const auto& hyper = state.require_fit().hyper;
-  auto tuning = tuning_of(state.options);
-  tuning.temperature = hyper.temperature;
-  tuning.link = hyper.link;
-  tuning.prior = hyper.prior_kind == "layerwise" && !tuning.prior_precision ? PriorKind::layerwise : tuning.prior;
+  const Tuning tuning{.prior_precision = state.options.prior_precision, .sigma_noise = state.options.sigma_noise};
+
   if (hyper.tuned_by == "validation") {
     Notes(state.options.execution.on_message).note("the update replaces the held-out tuning; tune on that data again");
   }

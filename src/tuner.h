@@ -8,8 +8,7 @@
 namespace laplace::detail {
 
 /// By the evidence and then, if there is `validation` data, by its NLL. What `tuning` leaves open comes from `before`.
-std::shared_ptr<const Fitted> tuned(const State& state, const Fitted& before, const Tuning& tuning,
-                                    const Data* validation);
+std::shared_ptr<const Fitted> tuned(const State& state, const Fitted& before, Tuning tuning, const Data* validation);
 
 /// Tunes a new fit as the state's options say, and makes it the state's.
 void adopt_fit(State& state, const std::shared_ptr<const Fit>& fit);

@@ -26,9 +26,11 @@ namespace laplace {
 /// The network always runs in evaluation mode and is left as it was found. Its device is read from its parameters at
 /// each call, and is stored nowhere. Const calls are safe from many threads. N below counts examples.
 ///
-/// Every failure is a laplace::Error, or what a callback threw, and leaves the object as it was. Beside the codes that
-/// each call names, one that needs a fit throws not_fitted before it. One that runs the network throws weights_changed
-/// if the network was trained since, invalid_data for wrong inputs or targets, too_large, numerical or cancelled.
+/// A failure throws laplace::Error and leaves the object as it was. What a callback throws passes through, except that
+/// c10::Error becomes the code internal, and std::bad_alloc too_large. Beside the codes that each call names, one that
+/// needs a fit throws not_fitted before it. One that runs the network throws weights_changed if the network was trained
+/// since, invalid_data for wrong inputs or targets, too_large, numerical or cancelled. One that writes a file throws
+/// invalid_argument for a path that cannot name a new file, and io if the writing fails.
 class LAPLACE_API Laplace {
  public:
   /// Shares the network, and runs nothing yet. Throws invalid_argument for options that are out of range or contradict
@@ -45,16 +47,17 @@ class LAPLACE_API Laplace {
   /// Short for fit(Data(inputs, targets)). Likelihood gives the targets' shape.
   void fit(Inputs inputs, at::Tensor targets);
   /// Adds more data to the fit, and tunes as fit does: the result is that of one fit on everything.
-  /// Throws invalid_argument unless the structure is diag, kron, full or a mix of them, and as fit does.
+  /// Throws as fit does, and invalid_argument unless the structure is diag, kron, full or a mix of them, and the noise
+  /// is shared.
   void update(const Data& data);
   /// Reads one Data::Description::shard, and writes its share of the fit, with the network, for merge. Throws
-  /// invalid_argument for a fit that needs several passes, io, and as fit does.
+  /// invalid_argument for a fit that needs several passes, and as fit does.
   void fit_shard(const Data& data, const std::filesystem::path& path) const;
 
   /// Trains the network by the evidence: `run_epoch` takes the optimiser's steps, and between epochs a fit on `data`
   /// moves each parameter's prior precision. Ends with the weights and the fit of the epoch with the best evidence.
-  /// Throws invalid_argument if Options fix the prior precision, and as fit does; the weights are then as `run_epoch`
-  /// left them.
+  /// Throws invalid_argument for a given prior precision, a checkpoint, or data that can be read only once; and as fit
+  /// does. The weights are then as `run_epoch` left them.
   Trained train(const Data& data, const std::function<void(const Epoch&)>& run_epoch, const Training& training = {});
   /// ½ (θ − θ̂)ᵀ P (θ − θ̂), with θ̂ the weights as they are now: the prior for training on a next task.
   /// It stays valid as the network changes, and outlives this object. Throws invalid_argument for Structure::sampled.
@@ -97,10 +100,10 @@ class LAPLACE_API Laplace {
   /// What was fitted and tuned, how each parameter was treated, and every message so far.
   [[nodiscard]] Summary summary() const;
 
-  /// Writes the whole object, network included, atomically. Throws io, or unsupported_network if the network cannot be
+  /// Writes the whole object, network included, atomically. Throws unsupported_network if the network cannot be
   /// stored; fit warns of that on its first batch.
   void save(const std::filesystem::path& path) const;
-  /// Writes the posterior without the network, for load_posterior. Throws io.
+  /// Writes the posterior without the network, for load_posterior.
   void save_posterior(const std::filesystem::path& path) const;
   /// Repeats the synthetic predictions that save stored. Throws invalid_argument unless the object is as it was loaded.
   [[nodiscard]] Verification verify() const;
@@ -132,7 +135,8 @@ LAPLACE_API Laplace load(const std::filesystem::path& path, at::Device device = 
 LAPLACE_API Laplace load_posterior(const std::filesystem::path& path, const Network& network);
 
 /// Joins what Laplace::fit_shard wrote, in any order, and tunes as fit does.
-/// Throws invalid_file, naming a shard that is missing, repeated or of another fit, or unavailable_device.
+/// Throws invalid_file, naming a shard that is missing, repeated or of another fit; invalid_argument if
+/// there are none; or unavailable_device.
 LAPLACE_API Laplace merge(const std::vector<std::filesystem::path>& paths, const Execution& execution = {},
                           at::Device device = at::kCPU);
 

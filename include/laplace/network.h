@@ -37,7 +37,7 @@ class LAPLACE_API Network {
 
   /// The same in a holder, such as torch::nn::Sequential.
   template <typename Holder, typename = typename Holder::ContainedType>
-  Network(const Holder& holder) : Network(holder.ptr()) {}
+  Network(const Holder& holder) : Network(holder.is_empty() ? nullptr : holder.ptr()) {}
 
   /// A module with any other forward: `forward` calls it. `input_names` lets inputs be given by name.
   /// Throws invalid_argument if the module or `forward` is null.
@@ -46,7 +46,7 @@ class LAPLACE_API Network {
   /// The same in a holder.
   template <typename Holder, typename = typename Holder::ContainedType>
   Network(const Holder& holder, Forward forward, std::vector<std::string> input_names = {})
-      : Network(holder.ptr(), std::move(forward), std::move(input_names)) {}
+      : Network(holder.is_empty() ? nullptr : holder.ptr(), std::move(forward), std::move(input_names)) {}
 
   /// A scripted or traced module. `output` picks from a tuple, by position, or from a dict or named tuple, by name.
   /// Throws unsupported_network.

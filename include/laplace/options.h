@@ -31,7 +31,9 @@ enum class Curvature {
   ggn,        ///< The generalised Gauss-Newton matrix: one backward pass for each output.
   ef,         ///< The empirical Fisher: one backward pass for each term.
   fisher_mc,  ///< An unbiased estimate of `ggn`: Options::mc_samples backward passes, whatever the output's size.
-  hessian,    ///< The Hessian itself, with negative eigenvalues set to zero. For diag, full and lowrank.
+  /// The Hessian itself, with negative eigenvalues set to zero. For diag, full or lowrank alone; or for any structure
+  /// in a last layer that gives the output, where it equals `ggn`.
+  hessian,
 };
 
 /// How a Gaussian over logits becomes probabilities. docs/mathematics.md has the formulas.
@@ -63,7 +65,8 @@ class LAPLACE_API Weights {
   /// Every parameter, frozen or not, whose name matches one of the shell-style patterns, such as "*.lora_*", or that
   /// lies in a module of that name.
   static Weights matching(std::vector<std::string> patterns);
-  /// Single weights, by their positions among all() flattened in the order of named_parameters().
+  /// Single weights, by their positions among all() flattened in the order of named_parameters(). These and the rules
+  /// below form no whole layers, so they need a structure other than kron and ekfac, such as Structure::full().
   static Weights subnetwork(std::vector<std::int64_t> indices);
   /// The same from a tensor. Throws invalid_argument unless it is a vector of integers.
   static Weights subnetwork(const at::Tensor& indices);
@@ -203,7 +206,7 @@ struct Options {
 
 /// What Laplace::tune holds fixed. It tunes the prior precision and the noise unless they are given.
 struct Tuning {
-  PriorKind prior = PriorKind::scalar;
+  std::optional<PriorKind> prior{};  ///< Unless this or a precision is given, a layerwise prior stays layerwise.
   std::optional<double> prior_precision{};
   std::optional<double> sigma_noise{};
   std::optional<double> temperature{};  ///< Replaces the fit's.

@@ -60,6 +60,9 @@ struct Summary {
   std::vector<std::string> class_names{};
   std::vector<ParameterSummary> parameters{};
   std::vector<Message> messages{};
+
+  bool has_classes = false;  ///< Prediction::probs applies to single examples. For rewards it applies only to pairs.
+  bool has_noise = false;    ///< Prediction::total_variance and the noise levels above apply.
 };
 
 /// Writes the summary as a table for people.

@@ -56,12 +56,13 @@ TEST(Data, ListsOfExamplesKeepEveryInput) {
                          [&] { Data(Lists{{example(1, 2, 1), example(3, 4, 5)}}).for_each(keep); }));
 }
 
-TEST(Data, NullCallbacksAreRefused) {
+TEST(Data, NullModulesAndCallbacksAreRefused) {
   const auto c = mlp(Likelihood::regression, 1);
   auto posterior = fit_data(c, {c.x, c.y});
   const auto refused = [](const std::function<void()>& work) {
     return fails_with(ErrorCode::invalid_argument, {"null"}, work);
   };
+  EXPECT_TRUE(refused([] { Network{torch::nn::Sequential(nullptr)}; }));
   EXPECT_TRUE(refused([] { Data(nullptr, Data::Description{}); }));
   EXPECT_TRUE(refused([&] { posterior.predict(Data(c.x, {}), nullptr); }));
   EXPECT_TRUE(refused([&] { posterior.train({c.x, c.y}, nullptr); }));

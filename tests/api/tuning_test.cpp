@@ -102,6 +102,21 @@ TEST(HeldOutTuning, RunsTheNetworkOnceAndTheArchiveKeepsItsExponent) {
   EXPECT_TRUE(is_close(sharpened, powers / powers.sum(1, true), 1e-12));
 }
 
+TEST(Tuning, KeepsTheKindOfPriorUnlessItIsToldAnother) {
+  const auto c = mlp();
+  auto posterior = fitted_on(c, {.weights = Weights::all(), .prior = PriorKind::layerwise});
+  posterior.tune({c.x, c.y});
+  EXPECT_EQ(posterior.summary().prior, "layerwise");
+  posterior.update({c.x, c.y});
+  EXPECT_EQ(posterior.summary().prior, "layerwise");
+  posterior.tune({.prior = PriorKind::scalar});
+  posterior.update({c.x, c.y});
+  EXPECT_EQ(posterior.summary().prior, "scalar");
+  posterior.tune({.prior = PriorKind::layerwise});
+  posterior.tune({.prior_precision = 2});
+  EXPECT_EQ(posterior.summary().prior, "scalar");
+}
+
 TEST(HeldOutTuning, WarnsAtTheEdgeAndRefusesWhatOutgrowsTheBudget) {
   const auto c = mlp(Likelihood::regression);
   Laplace posterior(c.network(), {.likelihood = c.likelihood});

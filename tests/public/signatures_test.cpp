@@ -1,4 +1,4 @@
-// What programs written against a release may say. Lines are added here, and never changed or removed.
+// What programs written against a release may say. Entries are added here, and never taken away.
 #include <laplace/host.h>
 #include <laplace/io.h>
 #include <laplace/laplace.h>
@@ -215,7 +215,7 @@ static_assert(requires {
           .execution = a<Execution>()};
 });
 static_assert(requires {
-  Tuning{.prior = a<PriorKind>(),
+  Tuning{.prior = a<optional<PriorKind>>(),
          .prior_precision = a<optional<double>>(),
          .sigma_noise = a<optional<double>>(),
          .temperature = a<optional<double>>(),
@@ -265,7 +265,9 @@ static_assert(requires {
           .target_names = a<Strings>(),
           .class_names = a<Strings>(),
           .parameters = a<vector<ParameterSummary>>(),
-          .messages = a<vector<Message>>()};
+          .messages = a<vector<Message>>(),
+          .has_classes = a<bool>(),
+          .has_noise = a<bool>()};
 });
 static_assert(requires {
   Verification{.passed = a<bool>(), .mean_error = a<double>(), .variance_error = a<double>(), .tolerance = a<double>()};

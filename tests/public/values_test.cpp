@@ -84,7 +84,7 @@ TEST(PublicValues, DefaultsStay) {
 
   const Training training;
   EXPECT_EQ(std::tuple(training.epochs, training.burn_in, training.every), std::tuple(100, 0, 1));
-  EXPECT_EQ(Tuning().prior, PriorKind::scalar);
+  EXPECT_FALSE(Tuning().prior);
   EXPECT_EQ(Checkpoint().seconds, 300);
   EXPECT_EQ(std::tuple(Shard().index, Shard().count), std::tuple(0, 1));
   EXPECT_TRUE(Data::Description().repeatable);
