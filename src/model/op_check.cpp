@@ -73,9 +73,23 @@ void check_batch_sizes(const CheckedCall& call) {
               "the batch sizes are not those of a packed sequence of ", rows, " rows");
 }
 
-// oneDNN reads the weights by the sizes of the input and the state.
-void check_lstm(const CheckedCall& call) {
-  const auto state = call["hx"].toTensorVector();
+// A GRU has one tensor of state and three gates, and an LSTM two and four.
+std::int64_t gates_of(const CheckedCall& call) {
+  return call["hx"].isTensor() ? 3 : 4;
+}
+
+// LibTorch 2.10 cuts a product into its gates without counting the pieces.
+void check_cell(const CheckedCall& call) {
+  const auto& recurrent = call.tensor("w_hh");
+  TORCH_CHECK(recurrent.dim() == 2 && recurrent.size(0) == gates_of(call) * recurrent.size(1) &&
+                  call.tensor("w_ih").size(0) == recurrent.size(0),
+              "the weights do not have ", gates_of(call), " gates for each value of the state");
+}
+
+// The same, and oneDNN reads an LSTM's weights by the sizes of the input and the state.
+void check_recurrent(const CheckedCall& call) {
+  const auto gates = gates_of(call);
+  const auto state = call["hx"].isTensor() ? std::vector(2, call.tensor("hx")) : call["hx"].toTensorVector();
   const auto weights = call["params"].toTensorVector();
   const std::int64_t directions = call["bidirectional"].toBool() ? 2 : 1;
   const auto cells = state.size() == 2 && state[0].dim() == 3 && state[1].dim() == 3 ? state[0].size(0) : 0;
@@ -95,11 +109,11 @@ void check_lstm(const CheckedCall& call) {
     ++next;
   };
   for (std::int64_t cell = 0; cell < cells; ++cell) {
-    expect({4 * hidden, cell < directions ? input.size(-1) : directions * output});
-    expect({4 * hidden, output});
+    expect({gates * hidden, cell < directions ? input.size(-1) : directions * output});
+    expect({gates * hidden, output});
     if (call["has_biases"].toBool()) {
-      expect({4 * hidden});
-      expect({4 * hidden});
+      expect({gates * hidden});
+      expect({gates * hidden});
     }
     if (output != hidden) {
       expect({output, hidden});
@@ -180,7 +194,8 @@ constexpr auto checks_by_argument = std::to_array<CheckedOps>({
 });
 
 constexpr auto checks_by_op = std::to_array<CheckedOps>({
-    {"lstm", check_lstm},
+    {"gru lstm", check_recurrent},
+    {"gru_cell lstm_cell", check_cell},
     {"_weight_norm", check_weight_norm},
     {"_upsample_bicubic2d_aa _upsample_bilinear2d_aa", check_antialiasing},
     {"embedding_bag", check_bags},

@@ -75,6 +75,7 @@ TEST_F(Ranks, ThatCannotReachEachOtherAreRefused) {
   const auto command = kFitOnRanks + "--data classes.safetensors -o out.laplace";
   const std::filesystem::path library = LAPLACE_LIBRARY;
   std::filesystem::create_symlink(library, folder / library.filename());  // with no module beside it
+  std::filesystem::create_directory_symlink(library.parent_path() / "laplace", folder / "laplace");  // its own libzip
   const std::string without_mpi = "LD_LIBRARY_PATH=. OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=";
   for (const auto& [variables, words] : {std::pair<std::string, std::string>(without_mpi + "2", "no MPI"),
                                          {"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2", "--mpi=pmix"}}) {

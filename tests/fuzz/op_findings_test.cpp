@@ -6,7 +6,8 @@
 namespace laplace::fuzz {
 namespace {
 
-// Each call crashed or hung LibTorch 2.14. With the good text in place of the bad one, it must still run.
+// Each call, or one of its kind, crashed or hung LibTorch 2.10 or 2.14.
+// With the good text in place of the bad one, it must still run.
 struct OpFinding {
   std::string call;
   std::string bad;
@@ -25,6 +26,12 @@ TEST(OpFindings, AreRefusedBeforeTheyReachAKernel) {
        "int64:0", "int64:3*1", "batch sizes"},
       {"lstm.input input=float32:2x2x40 hx=[float32:1x2x9,float32:1x2x9] batch_first=false" + recurrent + " params=",
        "[float32:8x2,float32:8x2]", "[float32:36x40,float32:36x9]", "[36, 40]"},
+      {"gru_cell input=float32:2x2 hx=float32:2x2 w_ih=float32:", "2x2 w_hh=float32:2x2", "6x2 w_hh=float32:6x2",
+       "3 gates"},
+      {"lstm_cell input=float32:2x2 hx=[float32:2x2,float32:2x2] w_ih=float32:", "2x2 w_hh=float32:2x2",
+       "8x2 w_hh=float32:8x2", "4 gates"},
+      {"gru.input input=float32:2x2x2 hx=float32:1x2x2 batch_first=false" + recurrent + " params=",
+       "[float32:2x2,float32:2x2]", "[float32:6x2,float32:6x2]", "[6, 2]"},
       {"_upsample_bilinear2d_aa self=float32:2x2x2x2 output_size=[40,5] align_corners=false scales_h=", "1.0", "20.0",
        "scales_h"},
       {"conv2d input=float32:2x2x17x17 weight=float32:2x2x2x2 padding=", "[2147483647] stride=[2147483647]", "[9]",

@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
 #include <torch/csrc/jit/serialization/pickle.h>
+#include <torch/version.h>
 
+#include <fstream>
 #include <random>
 
 #include "support.h"
@@ -38,12 +40,22 @@ std::vector<PyTorchRun> runs_of(const std::string& model) {
   return runs;
 }
 
+bool is_from_a_later_pytorch() {
+  std::pair<int, int> version;
+  char dot = 0;
+  std::ifstream(std::filesystem::path(LAPLACE_FIXTURES) / "done") >> version.first >> dot >> version.second;
+  return version > std::pair(TORCH_VERSION_MAJOR, TORCH_VERSION_MINOR);
+}
+
 // "FILE" or "FILE:OUTPUT".
 class ModelFile : public testing::TestWithParam<std::string> {};
 
 TEST_P(ModelFile, EqualsPyTorchBeforeAndAfterStoring) {
   const auto colon = GetParam().find(':');
   const auto name = GetParam().substr(0, colon);
+  if (name == "unet.scripted" && is_from_a_later_pytorch()) {
+    GTEST_SKIP() << "it holds a later PyTorch's interpolate(), which this LibTorch may be unable to compile";
+  }
   const auto model = read_fixture(name, colon == std::string::npos ? "" : GetParam().substr(colon + 1));
   const auto runs = runs_of(name);
   ASSERT_FALSE(runs.empty());
