@@ -132,7 +132,8 @@ LOGITS = ["--output", "logits"]
 
 # For each network: how to make it, and the flags of each fit.
 NETWORKS: dict[str, tuple[Callable[[], Subject], dict[str, list[str]]]] = {
-    "resnet18": (resnet18, {"last-layer": LAST_LAYER, "all": ["--weights", "all", "--curvature", "fisher-mc"]}),
+    "resnet18": (resnet18, {"last-layer": LAST_LAYER}),
+    "resnet18-all": (resnet18, {"all": ["--weights", "all", "--curvature", "fisher-mc"]}),
     "vit": (vit, {"last-layer": LAST_LAYER + LOGITS}),
     "distilbert": (distilbert, {"last-layer": LAST_LAYER + LOGITS}),
     "distilbert-lora": (distilbert_lora, {"adapters": ["--weights", "all", "--params", "*lora_*", *LOGITS]}),
