@@ -17,9 +17,13 @@ function(laplace_test name)
     laplace_settings ${test_USES} ${test_LIBRARIES} GTest::gmock GTest::gtest GTest::gtest_main)
   laplace_use_precompiled(${name}_tests laplace_test_header)
   add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1)
-  set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT "LSAN_OPTIONS=suppressions='${PROJECT_SOURCE_DIR}/tests/known_leaks.txt':print_suppressions=0")
 endfunction()
+
+# CTest reads this before any test, so every program that a test starts has the list.
+file(CONFIGURE OUTPUT environment.cmake CONTENT [[
+set(ENV{LSAN_OPTIONS} "suppressions='@PROJECT_SOURCE_DIR@/tests/known_leaks.txt':print_suppressions=0")
+]] @ONLY)
+set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_BINARY_DIR}/environment.cmake)
 
 # Tests spend their time in the library, and compile in half the time unoptimised.
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
