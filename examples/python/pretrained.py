@@ -130,15 +130,15 @@ def distilgpt2() -> Subject:
 LAST_LAYER = ["--weights", "last-layer"]
 LOGITS = ["--output", "logits"]
 
-# For each network: how to make it, and the flags of each fit.
-NETWORKS: dict[str, tuple[Callable[[], Subject], dict[str, list[str]]]] = {
-    "resnet18": (resnet18, {"last-layer": LAST_LAYER}),
-    "resnet18-all": (resnet18, {"all": ["--weights", "all", "--curvature", "fisher-mc"]}),
-    "vit": (vit, {"last-layer": LAST_LAYER + LOGITS}),
-    "distilbert": (distilbert, {"last-layer": LAST_LAYER + LOGITS}),
-    "distilbert-lora": (distilbert_lora, {"adapters": ["--weights", "all", "--params", "*lora_*", *LOGITS]}),
-    "bert-ner": (bert_ner, {"last-layer": LAST_LAYER + LOGITS}),
-    "distilgpt2": (distilgpt2, {"last-layer": [*LAST_LAYER, "--last-layer", "score", *LOGITS]}),
+# For each network: how to make it, and the name and flags of its fit.
+NETWORKS: dict[str, tuple[Callable[[], Subject], str, list[str]]] = {
+    "resnet18": (resnet18, "last-layer", LAST_LAYER),
+    "resnet18-all": (resnet18, "all", ["--weights", "all", "--curvature", "fisher-mc"]),
+    "vit": (vit, "last-layer", LAST_LAYER + LOGITS),
+    "distilbert": (distilbert, "last-layer", LAST_LAYER + LOGITS),
+    "distilbert-lora": (distilbert_lora, "adapters", ["--weights", "all", "--params", "*lora_*", *LOGITS]),
+    "bert-ner": (bert_ner, "last-layer", LAST_LAYER + LOGITS),
+    "distilgpt2": (distilgpt2, "last-layer", [*LAST_LAYER, "--last-layer", "score", *LOGITS]),
 }
 
 
@@ -223,10 +223,10 @@ def main() -> None:
 
     results = []
     for name in NETWORKS if "all" in arguments.networks else arguments.networks:
-        make, jobs = NETWORKS[name]
+        make, job, flags = NETWORKS[name]
         prepare(make, arguments.folder / name)
         if not arguments.export_only:
-            results += [fit_and_predict(arguments.laplace, arguments.folder / name, *job) for job in jobs.items()]
+            results.append(fit_and_predict(arguments.laplace, arguments.folder / name, job, flags))
     if results:
         print("| network | weights | rows | fit | rows | predict | largest difference of the mean |")
         print("|---" * 7 + "|", *(row for row, _ in results), sep="\n")
