@@ -3,7 +3,7 @@ find_package(CLI11 REQUIRED)
 add_executable(laplace_cli
   arguments.cpp chart.cpp completion.cpp console.cpp evaluate.cpp fit.cpp index_file.cpp inspect.cpp json.cpp
   launch.cpp main.cpp merge.cpp outputs.cpp posterior_flags.cpp predict.cpp process.cpp ranks.cpp report.cpp
-  results.cpp retuning.cpp settings.cpp signals.cpp tune.cpp)
+  results.cpp retuning.cpp settings.cpp signals.cpp tune.cpp update_lock.cpp)
 # The precompiled header is built as a library's code is, so a program that shares it must be too.
 set_target_properties(laplace_cli PROPERTIES OUTPUT_NAME laplace POSITION_INDEPENDENT_CODE OFF)
 target_compile_options(laplace_cli PRIVATE -fPIC)

@@ -143,6 +143,7 @@ void add_fit(CLI::App& app, Arguments& to) {
   flags.whole("--mc-samples", to.mc_samples, 1, "Draws for each example with fisher-mc (default: 1)");
   flags.choice("--noise", choices_of<Noise>(), to.noise, "A regression's noise levels (default: shared)");
   flags.text("--output", "NAME", to.output, "Which of the network's outputs, if it returns a tuple or dict");
+  flags.text("--mask", "NAME", to.mask, "The input that is 0 at padding, or none (default: attention_mask)");
   flags.whole("--class-axis", to.class_axis, -16, "The output's axis of classes, where the shapes do not settle it");
   add_tuning(flags, to);
   add_shard(flags, to);

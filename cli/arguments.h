@@ -40,6 +40,7 @@ struct Arguments {
   std::vector<std::string> groups;
   std::string curvature = "ggn";
   std::string output;
+  std::string mask;
   std::optional<std::int64_t> class_axis;
 
   std::optional<double> prior_precision;

@@ -6,6 +6,7 @@
 #include "retuning.h"
 #include "settings.h"
 #include "signals.h"
+#include "update_lock.h"
 
 namespace laplace::cli {
 namespace {
@@ -20,7 +21,7 @@ Data open_training_data(const Arguments& arguments, Console& console, std::optio
 
 void remove_checkpoint(const Arguments& arguments, Console& console) {
   std::error_code error;
-  if (!arguments.checkpoint.empty() && !std::filesystem::remove(arguments.checkpoint, error) && error) {
+  if (!arguments.checkpoint.empty() && !std::filesystem::remove(place_of(arguments.checkpoint), error) && error) {
     console.show({.level = Message::Level::warning,
                   .text = fmt::format("cannot remove '{}': {}", arguments.checkpoint, error.message())});
   }
@@ -44,7 +45,7 @@ void check_update_flags(const Arguments& arguments) {
 
 /// Runs the fit or update on all ranks. The first one goes on alone, to tune and save.
 void fit_and_save(Laplace& posterior, const std::function<void()>& fit, const std::optional<Retuning>& retuning,
-                  const Arguments& arguments, Console& console, const Ranks& ranks) {
+                  const Arguments& arguments, Console& console, const Ranks& ranks, const UpdateLock* lock = nullptr) {
   auto execution = execution_options(arguments, console);
   execution.team = ranks.team();
   posterior.set_execution(std::move(execution));
@@ -57,12 +58,17 @@ void fit_and_save(Laplace& posterior, const std::function<void()>& fit, const st
     if (retuning) {
       retuning->apply(posterior);
     }
+    if (lock != nullptr) {
+      lock->require_unchanged();
+    }
     save_archive(posterior, arguments, console);
   }
 }
 
 void update_archive(const Arguments& arguments, Console& console, const Ranks& ranks) {
   check_update_flags(arguments);
+  const bool replaces = ranks.is_first() && place_of(arguments.archive) == place_of(arguments.out);
+  const auto lock = replaces ? std::make_unique<UpdateLock>(arguments.archive, console) : nullptr;
   auto posterior = load_archive(arguments, console);
   const auto summary = posterior.summary();
   const auto data = open_training_data(arguments, console, ranks.shard(), names_of(summary));
@@ -70,7 +76,7 @@ void update_archive(const Arguments& arguments, Console& console, const Ranks& r
   if (arguments.given.contains("Tuning") && ranks.is_first()) {
     retuning.emplace(arguments, console, names_of(summary), arguments.validation_labels);
   }
-  fit_and_save(posterior, [&] { posterior.update(data); }, retuning, arguments, console, ranks);
+  fit_and_save(posterior, [&] { posterior.update(data); }, retuning, arguments, console, ranks, lock.get());
 }
 
 void fit_network(const Arguments& arguments, Console& console, const std::optional<Shard>& shard, const Ranks& ranks) {

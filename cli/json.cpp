@@ -31,6 +31,8 @@ std::string to_json(const Summary& summary) {
             {"curvature", to_string(summary.curvature)},
             {"link", to_string(summary.link)},
             {"n_data", summary.n_data},
+            {"batches", summary.batches},
+            {"audited_batches", summary.audited_batches},
             {"n_weights", summary.n_weights},
             {"n_outputs", summary.n_outputs},
             {"class_axis", summary.class_axis},

@@ -82,6 +82,18 @@ std::optional<Launch> find_launch() {
   return {};
 }
 
+at::Device with_own_gpu(at::Device device, std::int64_t gpus) {
+  if (device.is_cuda() && !device.has_index() && gpus > 1) {
+    for (const auto* name :
+         {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "MV2_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"}) {
+      if (const auto rank = launch_variable(name)) {
+        return {at::kCUDA, static_cast<c10::DeviceIndex>(*rank % gpus)};
+      }
+    }
+  }
+  return device;
+}
+
 std::optional<Shard> chosen_shard(const Arguments& arguments) {
   const std::string_view typed = arguments.shard;
   if (typed.empty()) {

@@ -20,6 +20,9 @@ struct Launch {
 /// Gives nothing for a process that neither started.
 std::optional<Launch> find_launch();
 
+/// For "cuda" with no number: this process's own among the node's `gpus`, by its rank on the node.
+at::Device with_own_gpu(at::Device device, std::int64_t gpus);
+
 /// What --shard says, if it was given.
 std::optional<Shard> chosen_shard(const Arguments& arguments);
 

@@ -19,11 +19,24 @@ std::string extension_of(const fs::path& path) {
   return extension;
 }
 
+fs::path place_of(const fs::path& path) {
+  constexpr int most_links = 40;
+  std::error_code error;
+  auto target = fs::absolute(path);
+  for (int links = 0; links < most_links && fs::is_symlink(target, error); ++links) {
+    target = target.parent_path() / fs::read_symlink(target, error);
+  }
+  return fs::weakly_canonical(target, error);
+}
+
 void check_output(const fs::path& path, const Arguments& arguments) {
   std::error_code error;
   auto inputs = arguments.parts;
-  inputs.insert(inputs.end(), {arguments.archive, arguments.model, arguments.data, arguments.labels,
-                               arguments.validation, arguments.validation_labels, arguments.ood});
+  inputs.insert(
+      inputs.end(),
+      {arguments.archive, arguments.model, arguments.data, arguments.labels, arguments.validation,
+       arguments.validation_labels, arguments.ood,
+       arguments.subnet.substr(arguments.subnet.starts_with("file:") ? std::string_view("file:").size() : 0)});
   for (const auto& input : inputs) {
     if (fs::equivalent(path, input, error)) {
       refuse("the output '{}' would replace the input '{}'; give it another name", path.string(), input);
@@ -36,7 +49,7 @@ void check_output(const fs::path& path, const Arguments& arguments) {
   if (!path.has_filename() || (fs::exists(status) && !fs::is_regular_file(status))) {
     refuse("cannot write '{}': it is not a regular file; give a file's name", path.string());
   }
-  const auto folder = fs::weakly_canonical(fs::absolute(path), error).parent_path();
+  const auto folder = place_of(path).parent_path();
   if (!fs::is_directory(folder, error)) {
     refuse("cannot write '{}': the folder '{}' does not exist; create it first", path.string(), folder.string());
   }
@@ -59,9 +72,7 @@ void check_archive_output(const Arguments& arguments) {
 
 void check_checkpoint(const Arguments& arguments) {
   check_output(arguments.checkpoint, arguments);
-  std::error_code error;
-  if (fs::weakly_canonical(fs::absolute(arguments.checkpoint), error) ==
-      fs::weakly_canonical(fs::absolute(arguments.out), error)) {
+  if (place_of(arguments.checkpoint) == place_of(arguments.out)) {
     refuse("'{}' is both the checkpoint and the output; give each a name of its own", arguments.out);
   }
 }

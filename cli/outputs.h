@@ -7,6 +7,9 @@
 
 namespace laplace::cli {
 
+/// Where a file of this name would be written, with every link followed, even one to a file that is not yet there.
+std::filesystem::path place_of(const std::filesystem::path& path);
+
 /// In lower case, with its dot.
 std::string extension_of(const std::filesystem::path& path);
 

@@ -26,18 +26,22 @@ std::int64_t outputs_of_a_row(const Laplace& posterior, const Data& data) {
   struct Found {
     Batch batch;
   };
-  std::int64_t count = 0;
-  try {
-    data.for_each([](const Batch& batch) { throw Found{batch}; });  // NOLINT(hicpp-exception-baseclass)
-  } catch (Found& found) {
-    for (auto& tensor : found.batch.inputs.tensors) {
-      tensor = tensor.narrow(0, 0, 1);
+
+  const auto read_first_row = [&](const Data::Visitor& visit) {
+    try {
+      data.for_each([](const Batch& batch) { throw Found{batch}; });  // NOLINT(hicpp-exception-baseclass)
+    } catch (Found& found) {
+      for (auto& tensor : found.batch.inputs.tensors) {
+        tensor = tensor.narrow(0, 0, 1);
+      }
+      visit(found.batch);
     }
-    auto description = data.description();
-    description.rows = 1;
-    posterior.predict(Data([&](const Data::Visitor& visit) { visit(found.batch); }, description),
-                      [&](const Prediction& prediction) { count = prediction.mean().numel(); }, {.fields = {"mean"}});
-  }
+  };
+  auto description = data.description();
+  description.rows = 1;
+  std::int64_t count = 0;
+  posterior.predict(Data(read_first_row, description),
+                    [&](const Prediction& prediction) { count = prediction.mean().numel(); }, {.fields = {"mean"}});
   return count;
 }
 

@@ -1,11 +1,14 @@
 #include "settings.h"
 
+#include <ATen/detail/CUDAHooksInterface.h>
+
 #include <laplace/host.h>
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
 
+#include "launch.h"
 #include "posterior_flags.h"
 #include "refuse.h"
 #include "signals.h"
@@ -68,7 +71,8 @@ Options fit_options(const Arguments& arguments, Console& console) {
           .mc_samples = arguments.mc_samples.value_or(Options().mc_samples),
           .seed = static_cast<std::uint64_t>(arguments.seed),
           .execution = execution_options(arguments, console),
-          .fast = arguments.fast};
+          .fast = arguments.fast,
+          .mask = arguments.mask};
 }
 
 Tuning tuning_options(const Arguments& arguments) {
@@ -109,9 +113,15 @@ PredictOptions predict_options(const Arguments& arguments) {
 }
 
 Execution execution_options(const Arguments& arguments, Console& console) {
+  // Advice to tune on held-out data is no use from a command that is about to.
+  const auto show = [&console, will_tune = !arguments.validation.empty()](const Message& message) {
+    if (!will_tune || message.text.find("tune on held-out data") == std::string::npos) {
+      console.show(message);
+    }
+  };
   Execution execution{.batch_size = arguments.batch_size.value_or(0),
                       .memory = arguments.memory.empty() ? 0 : parse_memory(arguments.memory),
-                      .on_message = [&console](const Message& message) { console.show(message); },
+                      .on_message = show,
                       .on_progress = [&console](const Progress& progress) { console.show(progress); },
                       .cancelled = interrupted};
   if (!arguments.autocast.empty()) {
@@ -128,11 +138,11 @@ Execution execution_options(const Arguments& arguments, Console& console) {
 
 at::Device chosen_device(const Arguments& arguments) {
   if (arguments.device.empty()) {
-    return default_device();
+    return with_own_gpu(default_device().type(), at::detail::getCUDAHooks().deviceCount());
   }
   try {
     if (const at::Device device(arguments.device); device.is_cpu() || device.is_cuda()) {
-      return device.is_cpu() ? at::Device(at::kCPU) : device;
+      return device.is_cpu() ? at::Device(at::kCPU) : with_own_gpu(device, at::detail::getCUDAHooks().deviceCount());
     }
   } catch (const c10::Error&) {  // NOLINT(bugprone-empty-catch): the refusal below says it better
   }

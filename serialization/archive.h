@@ -14,7 +14,7 @@ namespace laplace::detail {
 constexpr std::uint32_t format_version = 2;
 
 struct Archive {
-  Record record;  ///< Its tensors lie on the mapped file.
+  Record record;
   std::uint32_t version = format_version;
 };
 

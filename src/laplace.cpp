@@ -98,13 +98,24 @@ void Laplace::predict(const Data& data, const std::function<void(const Predictio
   }
   guarded([&] {
     Session session(*state_);
+    bool has_delivered = false;
     const auto hand_over = [&](const Prepared& /*batch*/, Predicted part) -> Delivery {
-      return [&receive, fields = std::make_shared<Predicted>(std::move(part))] { receive(Prediction(fields)); };
+      return [&, fields = std::make_shared<Predicted>(std::move(part))] {
+        has_delivered = true;
+        receive(Prediction(fields));
+      };
     };
     const auto make = [&] {
       return prediction_job(session, detail::Workload::of("predict", data.description()), options, hand_over);
     };
-    run_pass(data, job_for_any_examples(session, make), session.execution);
+    try {
+      run_pass(data, job_for_any_examples(session, make), session.execution);
+    } catch (const detail::AuditFailure& failure) {
+      if (has_delivered) {
+        failure.stop("their predictions have been handed over");
+      }
+      throw;
+    }
   });
 }
 

@@ -15,7 +15,10 @@ Network::Network(std::shared_ptr<torch::nn::Module> module, Forward forward, std
 }
 
 Network::Network(const torch::jit::Module& module, const std::string& output)
-    : model_(guarded([&] { return detail::script_model(module, output); })) {}
+    : model_(guarded([&] {
+        const detail::PlainMode mode;
+        return detail::script_model(module, output);
+      })) {}
 
 Network Network::load(const std::filesystem::path& path, const std::string& output) {
   const detail::PlainMode mode;

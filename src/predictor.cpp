@@ -106,18 +106,31 @@ Job mean_job(const Session& session, const Workload& workload, const PredictOpti
              std::function<Delivery(const Prepared&, Predicted)> use) {
   const auto work = [&session, fields = options.fields, use = std::move(use)](const Prepared& batch) {
     const auto& runner = batch.context.runner;
-    const auto output = runner.run(batch.inputs);
-    require_finite(batch, output);
-    return use(batch, {.likelihood = session.likelihood(),
-                       .form = runner.form(),
-                       .shape = output.sizes().vec(),
-                       .fields = fields,
-                       .mean = runner.form().to_terms(output)});
+    Tensors means;
+    Shape shape;
+    batch.for_each_output([&](const Linearization& plain) {
+      means.push_back(plain.output());
+      shape = plain.output_shape();
+    });
+    const auto mean = join(means, 0);
+    shape.front() = mean.size(0);
+    require_finite(batch, mean);
+    return use(
+        batch,
+        {.likelihood = session.likelihood(), .form = runner.form(), .shape = shape, .fields = fields, .mean = mean});
   };
   return session_job(session, workload, Demand{.cotangents = 0}, work);
 }
 
 }  // namespace
+
+void Prepared::for_each_output(const std::function<void(const Linearization&)>& visit) const {
+  const c10::NoGradGuard no_graph;
+  const auto nothing = context.selection.with_no_weights();
+  Linearization::Context own{.runner = context.runner, .selection = nothing, .audit = context.audit};
+  Linearization::for_each(own, inputs, Linearization::Needs::output,
+                          [&](const Linearization& plain, std::int64_t /*first_row*/) { visit(plain); });
+}
 
 Targets Prepared::targets(Likelihood likelihood, const Shape& shape) const {
   return read_targets(likelihood,
@@ -140,6 +153,9 @@ Job session_job(const Session& session, const Workload& workload, std::function<
                                                       .notes = Notes(session.execution.on_message)});
   const auto schedule = [&session, workload, shared, plan = std::move(plan)](const Slice& sample) {
     const auto cost = session.fit.cost(session.runner, sample.batch.inputs, sample.first_row);
+    if (const auto warning = session.fit.inputs.size_warning(sample.batch.inputs, session.runner)) {
+      session.fit.audit->warn(*warning, "");
+    }
     const auto [demand, to_shorten] = plan(cost);
     const auto result = plan_schedule(cost, demand, session.runner, session.execution);
     const std::string_view otherwise = workload.can_be_sharded ? "--shard I/N shares the rows among jobs"
@@ -156,12 +172,20 @@ Job session_job(const Session& session, const Workload& workload, std::function<
     context.bytes = slice.bytes;
     context.gradient_bytes = demand.gradient_bytes;
     context.memo_bytes = session.budget() / 4 / static_cast<double>(shared->contexts.size());
-    context.differentiable = demand.differentiable;
+    context.tap.differentiable = demand.differentiable;
     const auto inputs =
         session.fit.inputs.adapt(slice.batch.inputs, session.runner, slice.first_row, demand.differentiable);
     return work({.context = context, .inputs = inputs, .slice = slice});
   };
-  return {.stage = workload.stage, .schedule = schedule, .work = run, .on_rest = [shared](std::int64_t rows_done) {
+  const auto check_header = [&session](const Inputs& header) {
+    InputForm::check_header(session.runner.model(), header, session.fit.likelihood);
+  };
+  return {.stage = workload.stage,
+          .check_header = check_header,
+          .schedule = schedule,
+          .work = run,
+          .on_rest = [&session, shared](std::int64_t rows_done) {
+            session.fit.audit->report(shared->notes);
             shared->notice.observe(rows_done, shared->notes);
           }};
 }
@@ -205,8 +229,7 @@ Job prediction_job(const Session& session, const Workload& workload, const Predi
   if (wants_only({"mean"}) && !options.differentiable) {
     return mean_job(session, workload, options, std::move(use));
   }
-  const bool has_link =
-      has_classes(likelihood) && !wants_only({"mean", "variance", "covariance", "mutual_information"});
+  const bool has_link = has_classes(likelihood) && !wants_only({"mean", "variance", "covariance"});
   const auto& hyper = session.fitted.hyper;
   const auto link = session.link(options.link.value_or(hyper.link));
   const auto exponent = link == session.link(hyper.link) ? hyper.exponent : 1;
@@ -235,7 +258,10 @@ Job prediction_job(const Session& session, const Workload& workload, const Predi
         result.logits = exponent == 1 ? logits : logits * exponent;
       }
       if (options.mutual_information) {
-        result.mutual_information = mutual_information(gaussian(true), draws).unflatten(0, {result.mean.size(0), -1});
+        // It is sampled, and the probabilities come from a link, so it could otherwise pass their entropy.
+        result.mutual_information = mutual_information(gaussian(true), draws)
+                                        .unflatten(0, {result.mean.size(0), -1})
+                                        .minimum(entropy_of(likelihood, probabilities(likelihood, result.logits)));
       }
       if (options.top > 0 && has_link) {
         result.keep_top(options.top);

@@ -16,6 +16,9 @@ struct Prepared {
   const Tensors& inputs;
   const Slice& slice;
 
+  /// Linearization::for_each with no weights chosen, for work that needs only the network's output.
+  void for_each_output(const std::function<void(const Linearization&)>& visit) const;
+
   /// Its targets, on the CPU, for an output of this shape.
   [[nodiscard]] Targets targets(Likelihood likelihood, const Shape& shape) const;
 };

@@ -32,12 +32,13 @@ Tensor for_each_linearization(const Session& session, const Inputs& inputs, doub
   Tensors results;
   const auto run = [&](const Prepared& batch) -> Delivery {
     Tensors parts;
-    Linearization::for_each(batch.context, batch.inputs, false, [&](Linearization& linearization, std::int64_t first) {
-      detail::FiniteWatch watch;
-      watch.observe({}, linearization.output(), batch.slice.first_row + first);
-      watch.check();
-      parts.push_back(work(linearization));
-    });
+    Linearization::for_each(batch.context, batch.inputs, Linearization::Needs::gradients,
+                            [&](Linearization& linearization, std::int64_t first) {
+                              detail::FiniteWatch watch;
+                              watch.observe({}, linearization.output(), batch.slice.first_row + first);
+                              watch.check();
+                              parts.push_back(work(linearization));
+                            });
     return [&results, parts] { results.insert(results.end(), parts.begin(), parts.end()); };
   };
   const detail::Demand demand{.cotangents = session.runner.form().classes, .term_bytes = term_bytes};
@@ -60,12 +61,16 @@ Tensor network_samples(const Session& session, const Inputs& inputs, const Tenso
   const auto& selection = *session.fit.selection;
   Tensors results;
   const auto run = [&](const Prepared& batch) -> Delivery {
-    Tensors samples;
-    for (const auto& sample : weights.unbind(0)) {
-      samples.push_back(session.runner.run(
-          batch.inputs, selection.substitutes(session.runner.parameters(), split_by_piece(sample, selection))));
-    }
-    return [&results, stacked = at::stack(samples)] { results.push_back(stacked); };
+    Tensors parts;
+    batch.for_each_output([&](const Linearization& plain) {
+      Tensors samples;
+      for (const auto& sample : weights.unbind(0)) {
+        samples.push_back(session.runner.run(
+            plain.inputs(), selection.substitutes(session.runner.parameters(), split_by_piece(sample, selection))));
+      }
+      parts.push_back(at::stack(samples));
+    });
+    return [&results, joined = join(parts, 1)] { results.push_back(joined); };
   };
   const detail::Demand demand{.cotangents = 0,
                               .term_bytes = 16 * static_cast<double>(session.runner.form().classes * weights.size(0))};

@@ -9,6 +9,7 @@
 #include "fit/identity.h"
 #include "fit/options_record.h"
 #include "fit/summing.h"
+#include "fit/value_records.h"
 #include "linalg/linalg.h"
 
 // A fit in parts, each in a file of its own.
@@ -21,8 +22,24 @@ namespace {
 
 struct ShardFile {
   std::filesystem::path path;
-  Record record;
+  Record identity;  ///< What identity_of gives.
 };
+
+/// What the shards of one fit agree on, without the sums, which are read one shard at a time.
+Record identity_of(const Record& shard) {
+  auto identity = shard.part("shard");
+  (void)identity.take_part("sums");
+  return identity;
+}
+
+/// Throws invalid_file if it is no longer the file that was opened.
+Record read_again(const ShardFile& shard) {
+  auto record = detail::read_archive(shard.path).record;
+  if (identity_of(record).first_difference(shard.identity)) {
+    fail(ErrorCode::invalid_file, "{} changed while it was merged; merge again", shard.path.string());
+  }
+  return record;
+}
 
 /// By their numbers, so that sums are added in one order.
 std::map<std::int64_t, ShardFile> open_shards(const std::vector<std::filesystem::path>& paths) {
@@ -37,14 +54,15 @@ std::map<std::int64_t, ShardFile> open_shards(const std::vector<std::filesystem:
       count = record.integer("shard/source/count_of_shards", 1);
       return record.integer("shard/index", 0, count - 1);
     });
-    for (const auto* part : {"shard/source", "shard/form"}) {
-      const auto& other = shards.empty() ? ShardFile{.path = path, .record = record} : shards.begin()->second;
-      if (const auto difference = detail::difference_of(record.part(part), other.record.part(part))) {
+    const ShardFile own{.path = path, .identity = identity_of(record)};
+    for (const auto* part : {"source", "form"}) {
+      const auto& other = shards.empty() ? own : shards.begin()->second;
+      if (const auto difference = detail::difference_of(own.identity.part(part), other.identity.part(part))) {
         fail(ErrorCode::invalid_file, "{} is of a fit with {} than {}; give the shards of one fit", path.string(),
              *difference, other.path.string());
       }
     }
-    if (const auto [place, is_new] = shards.try_emplace(index, ShardFile{.path = path, .record = record}); !is_new) {
+    if (const auto [place, is_new] = shards.try_emplace(index, own); !is_new) {
       fail(ErrorCode::invalid_file, "shard {}/{} is repeated, in {} and {}; give each once", index, count,
            place->second.path.string(), path.string());
     }
@@ -91,16 +109,21 @@ Laplace merge(const std::vector<std::filesystem::path>& paths, const Execution& 
   detail::linalg::require_device(device);
   return detail::guarded([&] {
     const detail::PlainMode mode;
-    auto shards = open_shards(paths);
-    const auto first = shards.begin()->second;
-    auto state =
-        std::make_unique<Laplace::State>(detail::State{.model = network_in(first.record, first.path), .options = {}});
+    auto state = std::make_unique<Laplace::State>();
     detail::FitShare share{};
-    detail::reading(first.path,
-                    [&] { std::tie(share.fit, state->options) = read_fit(first.record, *state->model, true); });
-    for (; !shards.empty(); shards.erase(shards.begin())) {
-      const auto& [path, record] = shards.begin()->second;
-      detail::reading(path, [&, sums = record.part("shard/sums")] { share.sums.add(widened(sums)); });
+    for (const auto& [index, shard] : open_shards(paths)) {
+      const auto record = read_again(shard);
+      const bool is_first = state->model == nullptr;
+      state->model = is_first ? network_in(record, shard.path) : state->model;
+      detail::reading(shard.path, [&] {
+        if (is_first) {
+          std::tie(share.fit, state->options) = read_fit(record, *state->model, true);
+        } else {
+          share.fit.audits.add(detail::read_audits(record.part("fit")));
+          detail::add_new(share.fit.messages, detail::read_messages(record.part("fit/messages")));
+        }
+        share.sums.add(widened(record.part("shard/sums")));
+      });
     }
     state->options.execution = execution;
     state->options.execution.team.reset();

@@ -112,7 +112,9 @@ class Session {
   [[nodiscard]] double vector_bytes() const;
 
   [[nodiscard]] std::shared_ptr<const Posterior> posterior() const { return fitted.posterior(runner.options()); }
-  [[nodiscard]] Linearization::Context context() const { return {.runner = runner, .selection = *fit.selection}; }
+  [[nodiscard]] Linearization::Context context() const {
+    return {.runner = runner, .selection = *fit.selection, .audit = fit.audit};
+  }
   [[nodiscard]] double budget() const { return memory_budget(execution, runner.device()); }
   [[nodiscard]] Evidence evidence(const Hyperparameters& hyper) const;
 
@@ -127,11 +129,20 @@ class Session {
   PlainMode mode_;
 };
 
-/// Runs `work`, and turns what LibTorch and the allocator throw into an Error.
+/// Runs `work`, and turns what LibTorch and the allocator throw into an Error. After a failed audit it runs `work`
+/// again, which then takes the exact path, so `work` must stop by itself where it cannot be repeated.
 template <typename Work>
 decltype(auto) guarded(const Work& work) {
   try {
-    return work();
+    for (int attempt = 1;; ++attempt) {
+      try {
+        return work();
+      } catch (const AuditFailure& failure) {
+        if (attempt == most_attempts) {
+          failure.stop("that has been tried");
+        }
+      }
+    }
   } catch (const c10::OutOfMemoryError& error) {
     fail(ErrorCode::too_large, "the device is out of memory; choose fewer weights. LibTorch says: {}", reason(error));
   } catch (const std::bad_alloc&) {

@@ -111,7 +111,9 @@ Summary Laplace::summary() const {
                  .parameters = summarise_parameters(*state_),
                  .has_classes = detail::has_classes(fit.likelihood),
                  .has_noise = detail::has_noise(fit.likelihood),
-                 .fast = state_->options.fast};
+                 .fast = state_->options.fast,
+                 .batches = fit.audits.batches,
+                 .audited_batches = fit.audits.audited};
   const auto is_diagonal = [](const ParameterSummary& own) { return own.chosen == 0 || own.structure == "diag"; };
   if (std::ranges::all_of(result.parameters, is_diagonal)) {  // as when kron finds no layer to factor
     result.structure = "diag";
@@ -140,6 +142,10 @@ std::ostream& operator<<(std::ostream& stream, const Summary& summary) {
     line("approximation", approximation);
   }
   line("curvature", text("{}, from {} rows", to_string(summary.curvature), summary.n_data));
+  if (summary.batches > 0) {
+    line("audited", text("the first rows and {} of {} batches: outputs and Jacobians agree with plain autograd",
+                         summary.audited_batches, summary.batches));
+  }
   line("prior precision", text("{:.6g}, {}", summary.prior_precision, summary.prior));
   if (summary.has_noise) {
     std::vector<std::string> each;

@@ -165,7 +165,8 @@ void adopt_update(State& state, const std::shared_ptr<const Fit>& fit) {
   const Tuning tuning{.prior_precision = state.options.prior_precision, .sigma_noise = state.options.sigma_noise};
 
   if (hyper.tuned_by == "validation") {
-    Notes(state.options.execution.on_message).note("the update replaces the held-out tuning; tune on that data again");
+    Notes(state.options.execution.on_message)
+        .note("the update replaces the held-out tuning; tune on held-out data again");
   }
   adopt(state, {fit, hyper}, tuning);
 }

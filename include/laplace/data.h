@@ -91,6 +91,9 @@ class LAPLACE_API Data {
     std::vector<std::string> class_names{};    ///< The classes in output order. A fit keeps them.
     Shard shard{};                             ///< Which part of a larger set this is.
     std::string checksum{};                    ///< Of that whole set. Shards and checkpoints must agree on it.
+    /// Tensors with no rows, in the form of every batch. A wrong or oversized shape is then refused before a row is
+    /// read.
+    Batch header{};
   };
 
   /// Tensors in memory, which are shared, not copied. Data to predict on has `{}` for its targets.

@@ -36,9 +36,9 @@ struct Scores {
 /// The plain network beside the posterior, on the same data.
 struct Evaluation {
   std::int64_t n_data = 0;  ///< Labelled rows.
-  Scores network{};         ///< In regression, with the fitted noise as its only variance.
+  Scores network{};         ///< In regression, its variance is its mean squared error on the training data.
   Scores laplace{};
-  bool posterior_is_worse = false;  ///< By NLL.
+  bool posterior_is_worse = false;  ///< By NLL, and by more than a thousandth of it.
   std::string verdict{};            ///< Says which is better in plain words, and what to try if it is the network.
   Curve evidence_by_prior{};        ///< Log evidence against Summary::prior_precision, scaled up and down.
   Curve spectrum{};                 ///< The eigenvalues of the data's part of the precision against their rank.

@@ -205,6 +205,9 @@ struct Options {
   /// Approximates wherever that buys speed, so that a fit and a prediction each cost a few forward passes. It is saved,
   /// and Summary::approximations lists what it did. Over a vocabulary, Link::probit becomes Link::centred.
   bool fast = false;
+  /// The input that is 0 at padding, which Kronecker factors then leave out. Empty means "attention_mask" if the
+  /// network has such an input, and "none" means none.
+  std::string mask{};
 };
 
 /// What Laplace::tune holds fixed. It tunes the prior precision and the noise unless they are given.

@@ -69,6 +69,10 @@ struct Summary {
   std::string structure_used{};
   /// What was approximated beyond the structure itself, one sentence for each thing.
   std::vector<std::string> approximations{};
+
+  std::int64_t batches = 0;  ///< That the fit ran, over all its passes. 0 for an archive from before audits.
+  /// Those of them in which one row's output and a random projection of its Jacobian were held against plain autograd.
+  std::int64_t audited_batches = 0;
 };
 
 /// Writes the summary as a table for people.

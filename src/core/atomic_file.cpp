@@ -39,7 +39,14 @@ void remove_abandoned(const fs::path& folder, const std::string& prefix) {
 AtomicFile::AtomicFile(const fs::path& path, bool may_be_nameless) {
   std::error_code ignored;
   // Renaming onto a link would replace the link and leave its target stale.
-  path_ = fs::is_symlink(path, ignored) ? fs::weakly_canonical(path, ignored) : path;
+  constexpr int most_links = 40;
+  path_ = path;
+  for (int links = 0; fs::is_symlink(path_, ignored); ++links) {
+    if (links == most_links) {
+      fail(ErrorCode::invalid_argument, "cannot write '{}': its links form a loop; remove one", path.string());
+    }
+    path_ = path_.parent_path() / fs::read_symlink(path_, ignored);
+  }
   const auto folder = path_.has_parent_path() ? path_.parent_path() : fs::path(".");
   if (!path_.has_filename() || (fs::exists(path_, ignored) && !fs::is_regular_file(path_, ignored))) {
     fail(ErrorCode::invalid_argument, "cannot write '{}': it is not a regular file; give a file's name", path.string());

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <string>
 
 namespace laplace::detail {
@@ -22,8 +23,17 @@ class Descriptor {
 };
 
 struct OpenFile {
+  std::string name;
   std::shared_ptr<Descriptor> descriptor;
   std::uint64_t size;
+  std::int64_t modified;  ///< In nanoseconds, when it was opened.
+
+  /// Throws invalid_file unless it is a regular file.
+  static OpenFile of(std::string name, std::shared_ptr<Descriptor> descriptor);
+
+  /// Fills `buffer` unless the file ends first, and returns the count. Throws invalid_file, also if the file has been
+  /// written to since it was opened.
+  std::size_t read_at(std::uint64_t offset, std::span<char> buffer) const;
 };
 
 /// Opens a regular file for reading. Throws invalid_file.

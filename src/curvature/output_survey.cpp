@@ -6,6 +6,8 @@
 
 #include "curvature/likelihoods/table.h"
 #include "curvature/likelihoods/targets.h"
+#include "jacobian/audit.h"
+#include "model/op_schema.h"
 
 namespace laplace::detail {
 namespace {
@@ -15,7 +17,41 @@ bool differ(const Tensor& a, const Tensor& b, double tolerance) {
   return norm_of(a - b) > tolerance * norm_of(b);
 }
 
-void survey_batches(Runner& runner, const Tensors& pair, const Tensor& together, Notes& notes) {
+/// The op that may make one example's output depend on another of `inputs`; empty if the ops prove that none does.
+std::string obstacle_in(const Runner& runner, const Tensors& inputs) {
+  ForwardPass pass;
+  pass.record_flow();
+  (void)runner.run(pass, inputs);
+  return pass.flow()->trace_examples(runner.padded(inputs.front().size(0))).obstacle;
+}
+
+/// Alone, an example has no statistics to be normalised by, and all examples may then give one output.
+void refuse_batch_statistics(const std::string& obstacle, const Tensor& together, const Tensor& apart) {
+  const bool is_degenerate = apart.isnan().any().item<bool>() || !differ(apart[0], apart[1], 1e-5);
+  if (is_one_of(obstacle, "batch_norm native_batch_norm std std_mean var var_mean") ||
+      (is_degenerate && differ(together[0], together[1], 1e-5))) {
+    fail(ErrorCode::unsupported_network,
+         "the network uses the statistics of its batch{}, so an example has no output of its own; give batch norm "
+         "running statistics (track_running_stats=True, and one pass over the training data in training mode), keep "
+         "other means and deviations as buffers, and call .eval()",
+         obstacle.empty() ? "" : text(", in the op {}", obstacle));
+  }
+}
+
+/// For a network whose ops do not prove that examples stay apart: sees whether the first rows do.
+void survey_unproved(const Runner& runner, const Tensors& inputs, const std::string& obstacle, Notes& notes) {
+  Tensors apart;
+  for (std::int64_t row = 0; row < inputs.front().size(0); ++row) {
+    apart.push_back(runner.run(take_rows(inputs, row, 1)));
+  }
+  if (rows_differ(runner.run(inputs), at::cat(apart), runner.tolerance())) {
+    notes.warn("{}{}", mixing_topic, mixing_advice(obstacle));
+  } else {
+    notes.note("the op {} could mix the examples of a batch, so each runs alone, which is exact but slower", obstacle);
+  }
+}
+
+void survey_batches(Runner& runner, const Tensors& inputs, const Tensors& pair, const Tensor& together, Notes& notes) {
   auto form = runner.form();
   const auto alone = [&] { return at::cat({runner.run(take_rows(pair, 0, 1)), runner.run(take_rows(pair, 1, 1))}); };
   Tensor apart;
@@ -29,17 +65,20 @@ void survey_batches(Runner& runner, const Tensors& pair, const Tensor& together,
     runner.set_form(form);
     apart = alone();
   }
-  if (differ(apart, together, runner.tolerance())) {
+  const auto obstacle = runner.most_rows() > 1 ? obstacle_in(runner, pair) : "";
+  const bool only_alone_fails = apart.isnan().any().item<bool>() && !together.isnan().any().item<bool>();
+  if (differ(apart, together, runner.tolerance()) || only_alone_fails) {
     if (differ(alone(), apart, runner.tolerance())) {
       fail(ErrorCode::unsupported_network,
            "the network gives different outputs for the same input, as dropout does in training mode; call .eval() "
            "first, and make any functional dropout follow the module's mode");
     }
+    refuse_batch_statistics(obstacle, together, apart);
     form.mixes_examples = true;
     runner.set_form(form);
-    notes.warn(
-        "the network's output for one example depends on the others in its batch, so each example runs alone; check "
-        "batch_first, and that batch norm keeps running statistics");
+    notes.warn("{}{}", mixing_topic, mixing_advice(obstacle));
+  } else if (!obstacle.empty()) {
+    survey_unproved(runner, inputs, obstacle, notes);
   }
 }
 
@@ -162,7 +201,7 @@ Ending survey_output(Runner& runner, const Tensors& inputs, const Tensor& target
   const c10::NoGradGuard no_graph;
   const auto pair = distinct_pair(runner, inputs);
   const auto output = runner.run(pair);
-  survey_batches(runner, pair, output, notes);
+  survey_batches(runner, inputs, pair, output, notes);
   EndingFinder finder(runner.parameters());
   const auto first = runner.run(finder, take_rows(pair, 0, 1)).to(output.scalar_type());
   auto ending = finder.ending();

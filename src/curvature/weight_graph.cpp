@@ -15,7 +15,6 @@ class TwiceDifferentiable : public Substitution {
     call.replace_tensors([&](std::size_t /*place*/, const Tensor& tensor) {
       return tensor.requires_grad() && table_.find(tensor) ? tensor.detach() : tensor;
     });
-    make_differentiable(call, table_.value(0).device());
     if (call.kind == OpKind::attention) {
       run_plain_attention(call);
     } else {

@@ -54,6 +54,8 @@ struct Array {
 
   [[nodiscard]] std::int64_t rows() const { return shape.empty() ? 0 : shape[0]; }
   [[nodiscard]] std::uint64_t row_bytes() const;
+  /// A tensor of its type and shape, but for having no rows.
+  [[nodiscard]] at::Tensor no_rows() const;
   [[nodiscard]] std::uint64_t total_bytes() const { return rows() * row_bytes(); }
 };
 

@@ -15,21 +15,9 @@ namespace {
 constexpr std::size_t kCopyBytes = 1U << 20U;
 constexpr std::uint64_t kMostBytesInMemory = 32U << 20U;
 
-Bytes::ReadAt read_from(std::shared_ptr<Descriptor> opened, const std::string& name) {
-  return [file = std::move(opened), name](std::uint64_t offset, std::span<char> buffer) {
-    std::size_t done = 0;
-    while (done < buffer.size()) {
-      const auto count =
-          ::pread(file->number(), &buffer[done], buffer.size() - done, static_cast<off_t>(offset + done));
-      if (count == 0) {
-        break;
-      }
-      if (count < 0 && errno != EINTR) {
-        refuse_file(name, errno_text());
-      }
-      done += std::max<ssize_t>(count, 0);
-    }
-    return done;
+Bytes::ReadAt read_from(OpenFile file) {
+  return [opened = std::move(file)](std::uint64_t offset, std::span<char> buffer) {
+    return opened.read_at(offset, buffer);
   };
 }
 
@@ -66,8 +54,8 @@ void ByteStream::skip(std::uint64_t count) {
 }
 
 Bytes Bytes::of_file(const std::filesystem::path& path) {
-  auto [file, file_size] = open_file(path);
-  return {.name = path.string(), .size = file_size, .read_at = read_from(std::move(file), path.string())};
+  const auto file = open_file(path);
+  return {.name = file.name, .size = file.size, .read_at = read_from(file)};
 }
 
 Bytes Bytes::of_string(std::string name, std::string content) {
@@ -118,7 +106,7 @@ Bytes with_random_access(const Bytes& bytes, std::uint64_t most) {
       rest.remove_prefix(std::max<ssize_t>(written, 0));
     }
   }
-  return {.name = bytes.name, .size = size, .read_at = read_from(std::move(file), bytes.name)};
+  return {.name = bytes.name, .size = size, .read_at = read_from(OpenFile::of(bytes.name, std::move(file)))};
 }
 
 }  // namespace laplace::detail

@@ -31,6 +31,11 @@ class GzipStream final : public ByteStream {
         if (state_.avail_in == 0) {
           break;
         }
+        if (*state_.next_in == 0) {  // Tapes and tar pad a file with zeros.
+          ++state_.next_in;
+          --state_.avail_in;
+          continue;
+        }
         inflateReset(&state_);  // Joined gzip files are one file.
       }
       const auto room = std::min<std::size_t>(buffer.size() - done, 1U << 30U);

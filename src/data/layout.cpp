@@ -52,6 +52,9 @@ TableSample sample_table(const Bytes& bytes, char separator, std::int64_t first_
         }
       }
       sample.split_rows += is_split ? 1 : 0;
+      if (separator == ' ' && row.cells.size() > 1 && row.cells.front() == "#") {  // how numpy.savetxt marks a header
+        row.cells.erase(row.cells.begin());
+      }
       while (!row.cells.empty() && row.cells.back().empty()) {
         row.cells.pop_back();
       }
@@ -77,6 +80,13 @@ TableSample best_sample(const Bytes& bytes, std::optional<std::int64_t> header_l
     if (other.split_rows > 0 &&
         std::pair(other.number_bytes, other.split_rows) >= std::pair(best.number_bytes, best.split_rows)) {
       best = std::move(other);
+    }
+  }
+  // Blanks part the cells only where nothing else finds a number, as in what numpy.savetxt writes.
+  if (std::ranges::all_of(best.rows, [](const SampledRow& row) { return row.numbers == 0; })) {
+    if (auto other = sample_table(bytes, ' ', first_line);
+        !other.failure && other.number_bytes > 0 && best.split_rows <= 1) {
+      return other;
     }
   }
   if (best.failure) {

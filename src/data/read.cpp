@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/text.h"
+#include "data/class_names.h"
 #include "data/encoding.h"
 
 namespace laplace {
@@ -47,13 +48,16 @@ Data with_labels(const Opened& inputs, const Bytes& bytes) {
   if (!arrays) {
     refuse_file(bytes.name, "--labels takes an npy, IDX, npz or safetensors file; for a table, use --target");
   }
-  return {[data = inputs.data, array = choose_labels(bytes.name, *arrays, inputs)](const Data::Visitor& visit) {
+  const auto labels = choose_labels(bytes.name, *arrays, inputs);
+  auto description = inputs.data.description();
+  description.header.targets = labels.no_rows();
+  return {[data = inputs.data, array = labels](const Data::Visitor& visit) {
             ArrayCursor cursor(array, {.first = data.description().first_row, .count = *data.description().rows});
             data.for_each([&](const Batch& batch) {
               visit({.inputs = batch.inputs, .targets = cursor.next(batch.inputs.tensors[0].size(0))});
             });
           },
-          inputs.data.description()};
+          std::move(description)};
 }
 
 }  // namespace
@@ -97,6 +101,9 @@ Data read_bytes(const Bytes& bytes, const ReadOptions& options) {
   std::vector files{bytes};
   if (options.with_targets && !options.labels.empty()) {
     data = with_labels(opened, unpacked(files.emplace_back(Bytes::of_file(options.labels))));
+  }
+  if (options.with_targets && (arrays || !options.labels.empty())) {
+    data = with_classes_by_name(data);
   }
   if (!options.shard) {
     return data;

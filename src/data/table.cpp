@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/text.h"
+#include "data/class_names.h"
 #include "data/columns.h"
 #include "data/encoding.h"
 #include "data/layout.h"
@@ -20,25 +21,22 @@ constexpr std::int64_t kRowsPerBookmark = 16384;
 /// Turns a target cell into a class number.
 class ClassLookup {
  public:
-  ClassLookup(const std::string& file, const std::vector<std::string>& names) : index_(file, "class", names) {
-    for (std::size_t i = 0; i < names.size(); ++i) {
-      if (const auto value = parse_number(names[i], '.')) {
-        by_value_.emplace(*value, i);
-      }
-    }
-  }
+  ClassLookup(const std::string& file, const std::vector<std::string>& names)
+      : index_(file, "class", names), by_value_(numbered_classes(names)) {}
 
   [[nodiscard]] std::optional<double> find(const Cell& cell, char mark) const {
     if (const auto position = index_.find(cell.value())) {
       return static_cast<double>(*position);
     }
-    // Where classes are named by numbers, a number is a name and never a position.
     const auto value = parse_number(cell.raw, mark);
     if (!value || by_value_.empty()) {
       return value;
     }
     const auto named = by_value_.find(*value);
-    return named == by_value_.end() ? std::nullopt : std::optional(static_cast<double>(named->second));
+    if (named == by_value_.end()) {
+      return value == kNoClass ? value : std::nullopt;
+    }
+    return static_cast<double>(named->second);
   }
 
   [[nodiscard]] std::string listed() const { return index_.listed(); }

@@ -90,7 +90,22 @@ std::vector<Array> choose_input_arrays(const std::vector<Array>& arrays, const N
   return inputs;
 }
 
-/// `arrays` are the inputs, and then the target if there is one.
+/// `arrays` are the inputs, and then the target if there is one. `values_of` gives the rows of the one at a position.
+Batch batch_of(const std::vector<Array>& arrays, std::size_t inputs,
+               const std::function<at::Tensor(std::size_t)>& values_of) {
+  Batch batch;
+  for (std::size_t i = 0; i < inputs; ++i) {
+    batch.inputs.tensors.push_back(values_of(i));
+    if (inputs > 1) {  // A lone input is the input, whatever its name.
+      batch.inputs.names.push_back(arrays[i].name);
+    }
+  }
+  if (arrays.size() > inputs) {
+    batch.targets = values_of(inputs);
+  }
+  return batch;
+}
+
 void visit_arrays(const std::vector<Array>& arrays, std::size_t inputs, RowRange range, const Data::Visitor& visit) {
   std::vector<ArrayCursor> cursors;
   std::uint64_t row_bytes = 0;
@@ -102,17 +117,7 @@ void visit_arrays(const std::vector<Array>& arrays, std::size_t inputs, RowRange
   const auto chunk = static_cast<std::int64_t>(std::max<std::uint64_t>(budget / row_bytes, 1));
   for (auto left = range.count; left > 0; left -= chunk) {
     const auto rows = std::min(chunk, left);
-    Batch batch;
-    for (std::size_t i = 0; i < inputs; ++i) {
-      batch.inputs.tensors.push_back(cursors[i].next(rows));
-      if (inputs > 1) {  // A lone input is the input, whatever its name.
-        batch.inputs.names.push_back(arrays[i].name);
-      }
-    }
-    if (cursors.size() > inputs) {
-      batch.targets = cursors.back().next(rows);
-    }
-    visit(batch);
+    visit(batch_of(arrays, inputs, [&](std::size_t i) { return cursors[i].next(rows); }));
   }
 }
 
@@ -138,7 +143,11 @@ Opened read_arrays(const std::string& file, const std::vector<Array>& arrays, co
   }
   const auto range = rows_of_shard(file, rows, options.shard);
   return {.data = {[chosen, inputs, range](const Data::Visitor& visit) { visit_arrays(chosen, inputs, range, visit); },
-                   {.name = file, .rows = range.count, .first_row = range.first, .class_names = options.classes}},
+                   {.name = file,
+                    .rows = range.count,
+                    .first_row = range.first,
+                    .class_names = options.classes.empty() ? options.fitted.class_names : options.classes,
+                    .header = batch_of(chosen, inputs, [&](std::size_t i) { return chosen[i].no_rows(); })}},
           .all_rows = rows};
 }
 

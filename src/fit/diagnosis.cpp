@@ -65,9 +65,20 @@ void describe_mix(const Mix& mix, const FitSetup& setup, const std::vector<Param
   notes.note("the auto structure is {}it needs {}", words, bytes_text(mix.footprint(setup).peak));
 }
 
+void warn_of_probabilities(const Totals& totals, std::int64_t classes, Notes& notes) {
+  constexpr double least_outputs = 10;
+  if (totals.counts.max().item<double>() * static_cast<double>(classes) >= least_outputs) {
+    notes.warn(
+        "every output of the network lies between 0 and 1, as probabilities do, but they are taken for logits; if they "
+        "are probabilities, the posterior is wrong: make the network return logits, or end in a plain sigmoid or "
+        "softmax, which is left off");
+  }
+}
+
 void diagnose_fit(Likelihood likelihood, const Totals& totals, const Tensor& precisions, Notes& notes) {
   const auto loss = totals.loss.sum().item<double>();
-  if (const auto constant = loss_of(likelihood).of_constant(totals, precisions); loss > constant && constant > 0) {
+  if (const auto constant = loss_of(likelihood).of_constant(totals, precisions);
+      loss > 1.01 * constant && constant > 0) {
     notes.warn(
         "the network fits this data worse than a constant does (a loss of {:.4g} against {:.4g}); check that the "
         "inputs and targets are scaled and ordered as they were in training",

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include <set>
+
 #include "fit/checkpoint.h"
 #include "fit/identity.h"
 #include "fit/refusals.h"
@@ -13,15 +15,19 @@
 namespace laplace::detail {
 namespace {
 
+/// The fit must start again, with what it has added to its Hindsight.
+struct Restart {};
+
 /// Runs the passes that the stages ask for, alone or in a team, and keeps the checkpoint.
 class Driver {
  public:
-  Driver(Runner& runner, const Data& data, const Options& options, const Fit* earlier)
+  Driver(Runner& runner, const Data& data, const Options& options, const Fit* earlier, Hindsight& hindsight)
       : runner_(runner),
         data_(data),
         options_(options),
         execution_(options.execution),
-        stages_(runner, options, earlier) {
+        hindsight_(hindsight),
+        stages_(runner, options, earlier, hindsight) {
     if (earlier == nullptr) {
       stages_.name_after(data.description());
     }
@@ -82,7 +88,54 @@ class Driver {
     has_started_ = true;
   }
 
+  /// What keeps the fit from starting again; empty if nothing does.
+  [[nodiscard]] std::string_view hindrance() const {
+    if (execution_.team || data_.description().shard.count > 1) {
+      return "other processes share the fit";
+    }
+    if (execution_.checkpoint) {
+      return "the checkpoint holds them";
+    }
+    return data_.description().repeatable ? "" : "the data can be read only once";
+  }
+
+  /// A pass whose rows all use the weights as the selection expects, or else one that has been warned of.
   Record pass() {
+    const auto learn = [&] {
+      auto names = stages_.learn_later_uses(hindsight_);
+      if (!names.empty() && hindrance().empty()) {
+        throw Restart();  // NOLINT(*-exception-baseclass): with_restarts catches it
+      }
+      return names;
+    };
+    Record sums;
+    try {
+      sums = pass_within_memory();
+    } catch (const AuditFailure& failure) {
+      const bool needs_new_selection = !failure.precautions.dense.empty() && stages_.is_update();
+      if (!hindrance().empty() || needs_new_selection) {
+        failure.stop(needs_new_selection ? "an update keeps the form of its fit" : hindrance());
+      }
+      hindsight_.precautions.apart |= failure.precautions.apart;
+      hindsight_.precautions.dense.insert(failure.precautions.dense.begin(), failure.precautions.dense.end());
+      hindsight_.causes.push_back(failure.cause);
+      if (std::ssize(hindsight_.causes) == most_attempts) {
+        failure.stop("that has been tried");
+      }
+      throw Restart();  // NOLINT(*-exception-baseclass)
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::unsupported_network) {  // as when a layer with Kronecker factors gets another use
+        (void)learn();
+      }
+      throw;
+    }
+    if (const auto names = learn(); !names.empty()) {
+      stages_.warn_of_later_uses(names);
+    }
+    return sums;
+  }
+
+  Record pass_within_memory() {
     for (;;) {
       try {
         const auto subset = stages_.subset_size();
@@ -130,7 +183,14 @@ class Driver {
         keeper->save(stages_.fit().store_form(), stages_.state(), sums);
       }
     };
-    run_pass(data, {.stage = "fit", .needs_targets = true, .schedule = schedule, .work = work, .on_rest = on_rest},
+    run_pass(data,
+             {.stage = "fit",
+              .needs_targets = true,
+              .check_header =
+                  [&](const Inputs& header) { InputForm::check_header(runner_.model(), header, options_.likelihood); },
+              .schedule = schedule,
+              .work = work,
+              .on_rest = on_rest},
              execution_);
     summing.value().empty_into(sums);
     if (keeper != nullptr) {
@@ -143,27 +203,48 @@ class Driver {
   const Data& data_;
   const Options& options_;
   Execution execution_;
+  Hindsight& hindsight_;
   Stages stages_;
   bool has_started_ = false;
   Record source_;
   std::optional<Checkpointer> checkpointer_;
 };
 
+/// What `finish` makes of a Driver, and of another after each Restart. The user hears each message once.
+template <typename Finish>
+auto with_restarts(Runner& runner, const Data& data, Options options, const Fit* earlier, const Finish& finish) {
+  std::set<std::string> heard;
+  if (options.execution.on_message) {
+    options.execution.on_message = [&heard, listener = options.execution.on_message](const Message& message) {
+      if (heard.insert(message.text).second) {
+        listener(message);
+      }
+    };
+  }
+  Hindsight hindsight;
+  for (;;) {
+    try {
+      return finish(Driver(runner, data, options, earlier, hindsight));
+    } catch (const Restart&) {  // NOLINT(bugprone-empty-catch): the loop goes on
+    }
+  }
+}
+
 }  // namespace
 
 Fit fit_curvature(Runner& runner, const Data& data, const Options& options) {
   require_passes(options, data.description());
-  return Driver(runner, data, options, nullptr).run();
+  return with_restarts(runner, data, options, nullptr, [](Driver&& driver) { return std::move(driver).run(); });
 }
 
 Fit update_curvature(Runner& runner, const Fit& earlier, const Data& data, const Options& options) {
   require_updatable(options);
-  return Driver(runner, data, options, &earlier).run();
+  return with_restarts(runner, data, options, &earlier, [](Driver&& driver) { return std::move(driver).run(); });
 }
 
 FitShare fit_share(Runner& runner, const Data& data, const Options& options) {
   require_shardable(options, data.description());
-  return Driver(runner, data, options, nullptr).share();
+  return with_restarts(runner, data, options, nullptr, [](Driver&& driver) { return std::move(driver).share(); });
 }
 
 Fit finish_share(Runner& runner, FitShare share, const Options& options) {

@@ -33,10 +33,12 @@ struct Fit {
 
   std::int64_t rows = 0;
   double loss = 0;
-  double target_values = 0;  ///< In regression, else 0.
-  double labels = 0;         ///< Except in regression.
-  double correct = 0;        ///< How many of them the network gets right.
-  Tensor noise_ratios{};     ///< Each output's noise over σ: float64 [C] with a geometric mean of 1; or undefined.
+  double target_values = 0;      ///< In regression, else 0.
+  double labels = 0;             ///< Except in regression.
+  double correct = 0;            ///< How many of them the network gets right.
+  Tensor noise_ratios{};         ///< Each output's noise over σ: float64 [C] with a geometric mean of 1; or undefined.
+  std::int64_t mask_input = -1;  ///< The input that is 0 at the padding that Kronecker factors leave out; or -1.
+  Audit::Counts audits{};        ///< Of all the fit's passes.
   Data::Description names{};
   std::vector<Message> messages{};
 
@@ -44,6 +46,7 @@ struct Fit {
   Tensors first_rows{};
   std::vector<Message> host_messages{};
   std::shared_ptr<CostCache> costs = std::make_shared<CostCache>();
+  std::shared_ptr<Audit> audit = std::make_shared<Audit>();  ///< Of the predictions, over all calls.
 
   /// Of one example like those that are `given`.
   [[nodiscard]] Cost cost(const Runner& runner, const Inputs& given, std::int64_t first_row) const;
@@ -64,6 +67,9 @@ struct Fit {
   static Fit read(const Record& record, const Model& model,
                   const std::function<void(const Fingerprint&)>& check_weights);
 };
+
+/// Fit::audits, from what Fit::store gave.
+Audit::Counts read_audits(const Record& fit);
 
 /// The batch size up to which a live network is replayed, and its stored form then runs.
 std::int64_t largest_stored_batch(const Cost& cost);

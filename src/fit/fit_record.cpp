@@ -34,11 +34,21 @@ OutputForm read_output(const Record& record, const Model& model) {
 
 }  // namespace
 
+Audit::Counts read_audits(const Record& fit) {
+  const auto count = [&](const std::string& key) {
+    return fit.has(key) ? fit.integer(key, 0, std::int64_t{1} << 40) : 0;
+  };
+  return {.batches = count("batches"), .audited = count("audited_batches")};
+}
+
 Record Fit::store_form() const {
   Record record;
   record.put_part("output", store_output(output));
   record.put_part("selection", selection->store());
   record.put_part("groups", mix.store());
+  if (mask_input >= 0) {
+    record.put_integer("mask_input", mask_input);
+  }
   return record;
 }
 
@@ -54,6 +64,8 @@ Record Fit::store() const {
   record.put_part("fingerprint", fingerprint->store());
   record.put_integer("is_head", is_head ? 1 : 0);
   record.put_integer("rows", rows);
+  record.put_integer("batches", audits.batches);
+  record.put_integer("audited_batches", audits.audited);
   record.put_real("loss", loss);
   record.put_real("target_values", target_values);
   record.put_real("labels", labels);
@@ -93,6 +105,10 @@ Fit Fit::read(const Record& record, const Model& model, const std::function<void
   if (record.has("noise_ratios")) {
     fit.noise_ratios = record.tensor("noise_ratios", {fit.output.classes}, DBL_MIN).to(at::kDouble);
   }
+  if (record.has("mask_input")) {
+    fit.mask_input = record.integer("mask_input", 0, std::ssize(fit.inputs.inputs()) - 1);
+  }
+  fit.audits = read_audits(record);
   check_weights(*fit.fingerprint);
   fit.selection = std::make_shared<Selection>(Selection::read(record.part("selection"), model.parameters()));
   fit.mix = Mix::read(record.part("groups"), *fit.selection);

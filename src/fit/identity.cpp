@@ -35,7 +35,8 @@ std::optional<std::string> difference_of(const Record& a, const Record& b) {
        {std::pair("count_of_shards", "another number of shards"), std::pair("data/", "other data"),
         std::pair("network/", "another network"), std::pair("shard", "another shard"),
         std::pair("groups/largest_side", "other Kronecker factors, as a fit keeps with other memory"),
-        std::pair("groups/", "other structures, as auto chooses with other memory")}) {
+        std::pair("groups/", "other structures, as auto chooses with other memory"),
+        std::pair("mask_input", "another mask")}) {
     if (key->starts_with(start)) {
       return words;
     }

@@ -96,6 +96,26 @@ Shape InputForm::other_shape(std::size_t input, at::IntArrayRef given, const Run
   return *shape;
 }
 
+std::optional<std::string> InputForm::size_warning(const Inputs& given, const Runner& runner) const {
+  const auto specs = runner.model().inputs();
+  if (std::ranges::none_of(specs, &InputSpec::is_traced)) {
+    return std::nullopt;
+  }
+  const auto places = match_inputs(given, names_of(inputs_));
+  for (std::size_t i = 0; i < std::min(inputs_.size(), specs.size()); ++i) {
+    const auto example = given.tensors[places[i]].sizes().slice(runner.takes_pairs() ? 2 : 1);
+    const auto traced = specs[i].traced_shape.value_or(inputs_[i].shape);
+    if (!fit_shape(example, traced)) {
+      return text(
+          "the network is a TorchScript trace, {} examples of '{}' of the shape {}, and these have {}. A trace keeps "
+          "every branch and number that Python took from the sizes, so its results here may not be the network's; "
+          "trace it at this size, or use torch.export, which records the sizes that it allows",
+          specs[i].traced_shape ? "made with" : "fitted on", inputs_[i].name, shape_text(traced), shape_text(example));
+    }
+  }
+  return std::nullopt;
+}
+
 Tensors InputForm::synthetic(std::int64_t rows, std::int64_t integer, at::Device device) const {
   Tensors result;
   for (const auto& [name, dtype, shape] : inputs_) {

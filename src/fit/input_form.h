@@ -24,6 +24,9 @@ class InputForm {
   /// Throws invalid_data.
   static InputForm learn(Runner& runner, const Inputs& sample, std::int64_t first_row, Notes& notes);
 
+  /// Throws invalid_data if the network records a shape that single items or pairs like those of `header` cannot have.
+  static void check_header(const Model& model, const Inputs& header, Likelihood likelihood);
+
   /// The tensors in the network's order, types and shapes, on its device. Those that come from the CPU are checked to
   /// be finite. Throws invalid_data.
   [[nodiscard]] Tensors adapt(const Inputs& given, const Runner& runner, std::int64_t first_row,
@@ -31,6 +34,9 @@ class InputForm {
 
   /// Whether `given` has two items for each example, rather than one.
   [[nodiscard]] bool holds_pairs(const Inputs& given) const;
+
+  /// What to warn of if the network is a trace, and `given` has another size than it was traced with.
+  [[nodiscard]] std::optional<std::string> size_warning(const Inputs& given, const Runner& runner) const;
 
   /// Made-up inputs: numbers between 0 and 1, and `integer` for every integer.
   [[nodiscard]] Tensors synthetic(std::int64_t rows, std::int64_t integer, at::Device device) const;

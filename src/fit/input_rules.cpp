@@ -71,10 +71,13 @@ std::optional<Shape> fit_shape(at::IntArrayRef given, at::IntArrayRef wanted) {
 }
 
 void fail_on_shape(const std::string& name, at::IntArrayRef given, at::IntArrayRef wanted) {
-  fail(ErrorCode::invalid_data,
-       "each example of the input '{}' has the shape {}, but the network takes {}; axes of size 1 may differ, and an "
-       "example may be flattened, but nothing else",
-       name, shape_text(given), shape_text(wanted));
+  const bool is_flat = squeezed(given).size() == 1 && c10::multiply_integers(given) == c10::multiply_integers(wanted);
+  fail(ErrorCode::invalid_data, "each example of the input '{}' has the shape {}, but the network takes {}; {}", name,
+       shape_text(given), shape_text(wanted),
+       is_flat ? "a flat row does not say in which order its values lie, so save them in the network's shape, or start "
+                 "the network with nn.Unflatten"
+               : "axes of size 1 may differ, and an example may be flattened for a network that takes a vector, but "
+                 "nothing else");
 }
 
 Tensor with_example_shape(const Tensor& values, at::IntArrayRef shape) {

@@ -4,8 +4,10 @@
 #include <algorithm>
 #include <exception>
 
+#include "curvature/likelihoods/table.h"
 #include "fit/input_form.h"
 #include "fit/input_rules.h"
+#include "model/index_check.h"
 #include "model/replay.h"
 
 namespace laplace::detail {
@@ -90,6 +92,22 @@ std::vector<std::vector<Input>> combinations(const std::vector<std::vector<Input
 
 }  // namespace
 
+void InputForm::check_header(const Model& model, const Inputs& header, Likelihood likelihood) {
+  const auto specs = model.inputs();
+  if (specs.empty() || !std::ranges::all_of(specs, [](const InputSpec& spec) { return spec.shape.has_value(); })) {
+    return;
+  }
+  const auto places = match_inputs(header, names_of(specs));
+  for (std::size_t i = 0; i < specs.size(); ++i) {
+    const auto given = header.tensors[places[i]].sizes().slice(1);
+    const auto wanted = specs[i].shape.value_or(Shape());
+    const bool may_be_pair = is_on_pairs(likelihood) && !given.empty() && given[0] == 2;
+    if (!fit_shape(given, wanted) && !(may_be_pair && fit_shape(given.slice(1), wanted))) {
+      fail_on_shape(specs[i].name, given.slice(may_be_pair ? 1 : 0), wanted);
+    }
+  }
+}
+
 InputForm InputForm::learn(Runner& runner, const Inputs& sample, std::int64_t first_row, Notes& notes) {
   const auto specs = specs_for(runner.model(), sample);
   const auto places = match_inputs(sample, names_of(specs));
@@ -113,6 +131,8 @@ InputForm InputForm::learn(Runner& runner, const Inputs& sample, std::int64_t fi
       try {
         (void)runner.run(repeated_rows(form.adapt(sample, runner, first_row), 2));
         return form;
+      } catch (const BadIndex&) {  // the reading is right, and the row is not
+        throw;
       } catch (const Error& error) {
         if (error.code() != ErrorCode::invalid_data && !first_failure) {
           throw;

@@ -101,6 +101,9 @@ Record store_options(const Options& options) {
   if (options.fast) {  // absent otherwise, so that shards and checkpoints of format 1 still match
     record.put_integer("fast", 1);
   }
+  if (!options.mask.empty()) {
+    record.put_string("mask", options.mask);
+  }
   return record;
 }
 
@@ -119,12 +122,14 @@ Options read_options(const Record& record) {
           .class_axis = axis.empty() ? std::nullopt : std::optional(axis.front()),
           .mc_samples = record.integer("mc_samples"),
           .seed = static_cast<std::uint64_t>(record.integer("seed", INT64_MIN)),
-          .fast = record.has("fast") && record.integer("fast", 0, 1) == 1};
+          .fast = record.has("fast") && record.integer("fast", 0, 1) == 1,
+          .mask = record.has("mask") ? record.string("mask") : ""};
 }
 
 void write_fit_file(const std::filesystem::path& path, const Record& record) {
   const bool needs_version_2 = std::ranges::any_of(record.values(), [](const auto& entry) {
-    return entry.first.ends_with("options/fast") || entry.first.ends_with("groups/largest_side");
+    return std::ranges::any_of(std::array{"options/fast", "groups/largest_side", "/mask_input", "/no_autocast"},
+                               [&](const char* ending) { return entry.first.ends_with(ending); });
   });
   write_archive(path, record, needs_version_2 ? 2 : 1);
 }

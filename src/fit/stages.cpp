@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/parallel.h"
 #include "fit/diagnosis.h"
 #include "fit/options_record.h"
 #include "fit/refusals.h"
@@ -46,16 +47,22 @@ Shape least_curved_of(Record sums, const Selection& selection, std::int64_t coun
 
 }  // namespace
 
-Stages::Stages(Runner& runner, const Options& options, const Fit* earlier)
+Stages::Stages(Runner& runner, const Options& options, const Fit* earlier, Hindsight hindsight)
     : runner_(runner),
       options_(options),
       earlier_(earlier),
+      hindsight_(std::move(hindsight)),
+      audits_(available_threads()),
       notes_{.kept = Notes(options.execution.on_message), .of_host = Notes(options.execution.on_message)},
       fit_(earlier != nullptr ? *earlier
                               : Fit{.likelihood = options.likelihood,
                                     .curvature_kind = options.curvature,
                                     .weights_kind = kind_name(options.weights)}) {
   fit_.curvature.reset();
+  std::ranges::generate(audits_, [] { return std::make_shared<Audit>(); });
+  for (const auto& cause : hindsight_.causes) {
+    notes_.kept.warn("{}; the fit started again on the exact path", cause);
+  }
   for (const auto& warning : linalg::device_warnings(runner.device())) {
     notes_.of_host.warn("{}", warning);
   }
@@ -66,8 +73,12 @@ void Stages::survey(const Slice& sample, std::optional<std::int64_t> rows) {
   sample_->batch = with_each(sample.batch, [](const Tensor& tensor) { return tensor.detach().clone(); });
   expected_rows_ = rows;
   if (earlier_ == nullptr) {
-    survey_.emplace(runner_, *sample_, options_, fit_, notes_.kept);
+    survey_.emplace(runner_, *sample_, options_, hindsight_, fit_, notes_.kept);
     fit_.fingerprint = std::make_shared<Fingerprint>(runner_.model());  // a first run may fill buffers
+  } else if (hindsight_.precautions.apart) {
+    auto single = fit_.output;
+    single.mixes_examples = true;
+    runner_.set_form(fit_.output = single);
   }
 }
 
@@ -141,7 +152,8 @@ void Stages::prepare() {
   const bool is_new = survey_ && (!fit_.selection || !least_curved_.empty());
   if (is_new) {
     Notes unheard;
-    survey_->select(least_curved_, fit_, is_final ? notes_.kept : unheard);
+    fit_.selection = survey_->select(least_curved_, hindsight_, is_final ? notes_.kept : unheard);
+    fit_.costs = std::make_shared<CostCache>();
   }
   const auto cost = sample_ ? fit_.cost(runner_, sample_->batch.inputs, sample_->first_row) : Cost();
   auto whole = setup(cost);
@@ -177,6 +189,7 @@ void Stages::prepare() {
   if (is_new && is_final) {
     fit_.is_head = cost.has_head;
     survey_->check(cost, fit_, notes_);
+    fit_.mask_input = survey_->mask_input(fit_, notes_.kept);
     if (structure_of(options_).name() == Structure::automatic().name()) {
       describe_mix(fit_.mix, whole, runner_.parameters().all(), notes_.kept);
     }
@@ -218,7 +231,41 @@ Summing::Task Stages::task() const {
           .options = options_,
           .fitter = fitter_.get(),
           .demand = demand_,
-          .earlier_rows = earlier_ != nullptr ? earlier_->rows : 0};
+          .earlier_rows = earlier_ != nullptr ? earlier_->rows : 0,
+          .audits = audits_};
+}
+
+std::vector<std::string> Stages::learn_later_uses(Hindsight& hindsight) {
+  const auto known = hindsight.later_uses.size();
+  for (const auto& audit : audits_) {
+    std::ranges::move(audit->take_later_uses(), std::back_inserter(hindsight.later_uses));
+  }
+  if (!survey_ || hindsight.later_uses.size() == known) {
+    return {};
+  }
+  Notes unheard;
+  const auto better = survey_->select(least_curved_, hindsight, unheard);
+  later_paths_ = better->paths;
+  if (fit_.mix.find(&StructureKind::whole_layers) == nullptr) {
+    return {};
+  }
+  std::vector<std::string> names;
+  for (const auto& piece : better->pieces) {
+    const auto is_same = [&](const Piece& old) { return old.range == piece.range && old.role == piece.role; };
+    const auto& name = runner_.parameters().all()[piece.range.parameter].name;
+    if (std::ranges::none_of(fit_.selection->pieces, is_same) && std::ranges::count(names, name) == 0) {
+      names.push_back(name);
+    }
+  }
+  return names;
+}
+
+void Stages::warn_of_later_uses(const std::vector<std::string>& names) {
+  notes_.kept.warn(
+      "later rows use {} as the first rows did not, so they get their exact diagonal in place of Kronecker factors; "
+      "for "
+      "those, fit in one process with no shards or checkpoint, from data that can be read twice",
+      list_text(names));
 }
 
 std::int64_t Stages::subset_size() const {
@@ -232,6 +279,8 @@ void Stages::take_totals(const Record& sums) {
     fail(ErrorCode::invalid_data, "the data had {} rows on one pass and {} on the next; give the same rows each time",
          fit_.rows, rows);
   }
+  has_only_probabilities_ =
+      sums.has("beyond_probabilities") && sums.tensor("beyond_probabilities", {}).item<double>() == 0;
   totals_ = Totals::read(sums.part("totals"), term_likelihood(options_.likelihood), runner_.form().classes);
   const auto targets = totals_.counts.sum().item<double>();
   if (targets == 0) {
@@ -296,7 +345,19 @@ void Stages::restore_fitter(const Record& state) {
 }
 
 Fit Stages::result() && {
+  for (const auto& audit : audits_) {
+    fit_.audits.add(audit->take_counts());
+    audit->report(notes_.kept);
+  }
   if (is_done()) {
+    if (!later_paths_.empty()) {
+      auto selection = *fit_.selection;
+      selection.paths = later_paths_;
+      fit_.selection = std::make_shared<Selection>(std::move(selection));
+    }
+    if (has_only_probabilities_ && !fit_.output.squashed) {
+      warn_of_probabilities(totals_, fit_.output.classes, notes_.kept);
+    }
     diagnose_fit(term_likelihood(options_.likelihood), totals_, precisions_of(fit_), notes_.kept);
   }
   fit_.fingerprint->check_quickly(runner_.model(), runner_.parameters().all());

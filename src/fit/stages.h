@@ -16,7 +16,7 @@ namespace laplace::detail {
 class Stages {
  public:
   /// With an `earlier` fit, its forms are kept, and its curvature, if it has one, is added to.
-  Stages(Runner& runner, const Options& options, const Fit* earlier);
+  Stages(Runner& runner, const Options& options, const Fit* earlier, Hindsight hindsight = {});
 
   void name_after(const Data::Description& data) { fit_.names = data; }
   /// Learns the network from the first of `rows` rows.
@@ -25,11 +25,18 @@ class Stages {
   void begin(const Record& state);
 
   [[nodiscard]] const Fit& fit() const { return fit_; }
+  [[nodiscard]] bool is_update() const { return earlier_ != nullptr; }
   [[nodiscard]] Summing::Task task() const;
   /// How many random rows the next pass reads; 0 for all.
   [[nodiscard]] std::int64_t subset_size() const;
   /// Between a pass's batches.
   void observe(std::int64_t rows_done) { notice_.observe(rows_done, notes_.of_host); }
+  /// After a pass, or one that failed: adds the uses of the weights that its rows showed and the first ones did not to
+  /// `hindsight`. Returns the parameters that would then have other Kronecker factors.
+  std::vector<std::string> learn_later_uses(Hindsight& hindsight);
+  /// For parameters that learn_later_uses gave, if the fit cannot start again.
+  void warn_of_later_uses(const std::vector<std::string>& names);
+
   /// Only a leader's fitter sees the sums. The others must then restore_fitter.
   void end_pass(Record sums, bool is_leader);
   [[nodiscard]] bool is_done() const { return fit_.curvature != nullptr; }
@@ -51,6 +58,10 @@ class Stages {
   Runner& runner_;
   const Options& options_;
   const Fit* earlier_;
+  Hindsight hindsight_;
+  std::vector<std::shared_ptr<Audit>> audits_;  // one for each worker
+  std::vector<std::string> later_paths_;        // Selection::paths, as all the rows show them
+  bool has_only_probabilities_ = false;
   FitNotes notes_;
   Fit fit_;
   std::optional<Slice> sample_;

@@ -14,7 +14,10 @@ void Summing::add(const Slice& slice) {
     const Linearization::Context context{.runner = runner,
                                          .selection = *task_.fit.selection,
                                          .gradient_bytes = task_.demand.gradient_bytes,
-                                         .drops_padding = task_.options.fast};
+                                         .tap = {.mask_input = task_.fit.mask_input},
+                                         .drops_padding = task_.options.fast,
+                                         .audit = task_.audits[slice.worker],
+                                         .notes_later_uses = true};
     auto estimator = task_.fitter != nullptr ? task_.fitter->estimator() : nullptr;
     place.emplace(Worker{.context = context, .estimator = std::move(estimator)});
   }
@@ -39,6 +42,10 @@ void Summing::add(const Slice& slice) {
     };
     const auto loss = loss_at(output);
     totals.add(loss->totals());
+    auto& beyond = worker.beyond_probabilities;
+    if (has_classes(likelihood) && !(beyond.defined() && beyond.is_cpu() && beyond.item<double>() > 0)) {
+      accumulate(beyond, ((output.min() < 0) | (output.max() > 1)).to(at::kDouble));
+    }
     if (worker.estimator) {
       const auto root = loss->root(task_.options, task_.earlier_rows + row);
       const bool is_sampled = samples_root(task_.options) && root.count() * output.size(1) > 1 &&
@@ -55,7 +62,7 @@ void Summing::add(const Slice& slice) {
     }
   };
   try {
-    Linearization::for_each(worker.context, inputs, task_.demand.takes_head, add_examples);
+    Linearization::for_each(worker.context, inputs, Linearization::needs_of(task_.demand.takes_head), add_examples);
     has_added = true;
     worker.totals.add(totals);
     worker.rows += inputs.front().size(0);
@@ -75,6 +82,9 @@ void Summing::empty_into(Record& sums) {
     worker->watch.check();
     Record own;
     own.put("rows", at::full({}, static_cast<double>(worker->rows), at::kDouble));
+    if (worker->beyond_probabilities.defined()) {
+      own.put("beyond_probabilities", worker->beyond_probabilities.cpu());
+    }
     own.put_part("totals", worker->totals.store());
     if (worker->estimator) {
       own.put_part("curvature", worker->estimator->take_sums());

@@ -15,7 +15,7 @@ struct SpoiledSums {
   std::int64_t rows;
 };
 
-/// The workers of one pass of a fit. Their sums are "rows", "totals/…" and "curvature/…".
+/// The workers of one pass of a fit. Their sums are "rows", "beyond_probabilities", "totals/…" and "curvature/…".
 class Summing {
  public:
   struct Task {
@@ -24,7 +24,8 @@ class Summing {
     const Options& options;
     const Fitter* fitter;  ///< Null for the totals alone.
     const Demand& demand;
-    std::int64_t earlier_rows;  ///< Of the fit that these rows are added to.
+    std::int64_t earlier_rows;                          ///< Of the fit that these rows are added to.
+    const std::vector<std::shared_ptr<Audit>>& audits;  ///< One for each worker.
   };
 
   explicit Summing(const Task& task);
@@ -40,6 +41,7 @@ class Summing {
     std::unique_ptr<Estimator> estimator{};
     std::int64_t rows = 0;
     Totals totals{};
+    Tensor beyond_probabilities{};  ///< Above 0 once a classifier has had an output outside [0, 1].
     FiniteWatch watch{};
   };
 

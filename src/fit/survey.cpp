@@ -4,7 +4,8 @@
 
 #include "curvature/likelihoods/table.h"
 #include "curvature/output_survey.h"
-#include "jacobian/weight_survey.h"
+#include "fit/input_rules.h"
+#include "fit/offset_inputs.h"
 #include "model/replay.h"
 
 namespace laplace::detail {
@@ -22,15 +23,25 @@ void check_class_names(const Fit& fit) {
 
 }  // namespace
 
-Survey::Survey(Runner& runner, const Slice& sample, const Options& options, Fit& fit, Notes& notes)
+Survey::Survey(Runner& runner, const Slice& sample, const Options& options, const Hindsight& hindsight, Fit& fit,
+               Notes& notes)
     : runner_(runner), options_(options) {
   const bool has_pairs = is_on_pairs(options.likelihood);
   const auto items = has_pairs ? items_of(sample.batch.inputs, 0) : sample.batch.inputs;
+  for (const auto& warning : runner.model().warnings()) {
+    notes.warn("{}", warning);
+  }
+  runner.take_pairs(false);
   fit.inputs = InputForm::learn(runner, items, sample.first_row, notes);
+  if (const auto warning = fit.inputs.size_warning(items, runner)) {
+    notes.warn("{}", *warning);
+  }
   ending_ =
       survey_output(runner, fit.inputs.adapt(items, runner, sample.first_row), sample.batch.targets, options, notes);
   settle_tie(runner, notes);
   fit.output = runner.form();
+  fit.output.mixes_examples |= hindsight.precautions.apart;
+  runner.set_form(fit.output);
   check_class_names(fit);
   runner.take_pairs(has_pairs);
   inputs_ = fit.inputs.adapt(sample.batch.inputs, runner, sample.first_row);
@@ -61,13 +72,39 @@ void Survey::settle_tie(Runner& runner, Notes& notes) const {
   }
 }
 
-void Survey::select(const Shape& least_curved, Fit& fit, Notes& notes) const {
+std::shared_ptr<const Selection> Survey::select(const Shape& least_curved, const Hindsight& hindsight,
+                                                Notes& notes) const {
   const auto chosen =
       choose_weights(options_.weights, runner_.parameters().all(),
                      {.last_layer = ending_.parameters, .seed = options_.seed, .least_curved = least_curved});
   const auto few = repeated_rows(inputs_, std::min<std::int64_t>(is_large() ? 1 : 2, runner_.most_rows()));
-  fit.selection = std::make_shared<Selection>(survey_weights(runner_, chosen, ending_.parameters, few, notes));
-  fit.costs = std::make_shared<CostCache>();
+  return std::make_shared<Selection>(survey_weights(runner_, chosen, ending_.parameters, few, hindsight, notes));
+}
+
+std::int64_t Survey::mask_input(const Fit& fit, Notes& notes) const {
+  const auto names = names_of(fit.inputs.inputs());
+  const auto wanted = options_.mask.empty() ? "attention_mask" : options_.mask;
+  auto place = std::ranges::find(names, wanted) - names.begin();
+  for (std::int64_t i = 0; i < std::ssize(names) && place == std::ssize(names); ++i) {
+    place = wanted == text("x{}", i) ? i : place;
+  }
+  if (place == std::ssize(names) && !options_.mask.empty() && wanted != "none") {
+    fail(ErrorCode::invalid_argument, "the mask is '{}', but the network's inputs are {}; name one of them, or none",
+         wanted, list_text(names));
+  }
+  if (place == std::ssize(names) || fit.mix.find(&StructureKind::whole_layers) == nullptr) {
+    return -1;
+  }
+  // A mask that is added to attention's scores is 0 at the very positions that count.
+  if (const auto mask = inputs_[place].to(at::kDouble); mask.min().item<double>() < 0 || !mask.any().item<bool>()) {
+    notes.warn(
+        "the input '{}' is negative or all 0 on the first rows, so it does not mark padding by 0, and the Kronecker "
+        "factors count every position; name an input that does with --mask, or Options::mask, or say none",
+        names[place]);
+    return -1;
+  }
+  notes.note("the Kronecker factors leave out the positions at which '{}' is 0", names[place]);
+  return place;
 }
 
 void Survey::check(const Cost& cost, Fit& fit, FitNotes& notes) const {
@@ -75,6 +112,7 @@ void Survey::check(const Cost& cost, Fit& fit, FitNotes& notes) const {
   if (options_.weights.kind() == Weights::Kind::last_layer && !cost.has_head) {
     check_reach(runner_, *fit.selection, inputs, notes.kept);
   }
+  warn_of_offset_inputs(runner_, fit, ending_.first_layer, inputs, notes.kept);
   inputs = runner_.takes_pairs() ? items_of(inputs, 0).tensors : inputs;
   for (const auto& input : inputs) {
     fit.first_rows.push_back(input.detach().cpu().clone());

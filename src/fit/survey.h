@@ -4,6 +4,7 @@
 
 #include "fit/fit.h"
 #include "jacobian/last_layer.h"
+#include "jacobian/weight_survey.h"
 #include "pass/pass.h"
 
 namespace laplace::detail {
@@ -18,10 +19,15 @@ struct FitNotes {
 class Survey {
  public:
   /// Finds the forms of the inputs and the output, and leaves the runner ready for the data.
-  Survey(Runner& runner, const Slice& sample, const Options& options, Fit& fit, Notes& notes);
+  Survey(Runner& runner, const Slice& sample, const Options& options, const Hindsight& hindsight, Fit& fit,
+         Notes& notes);
 
   /// Finds the selection. For Weights::largest_variance that is all the candidates, until `least_curved` are known.
-  void select(const Shape& least_curved, Fit& fit, Notes& notes) const;
+  [[nodiscard]] std::shared_ptr<const Selection> select(const Shape& least_curved, const Hindsight& hindsight,
+                                                        Notes& notes) const;
+
+  /// Fit::mask_input, for a fit that has its mix. Throws invalid_argument.
+  [[nodiscard]] std::int64_t mask_input(const Fit& fit, Notes& notes) const;
   /// Warns of outputs with no variance, and of a network that cannot be saved. Keeps the first rows.
   void check(const Cost& cost, Fit& fit, FitNotes& notes) const;
   [[nodiscard]] bool has_last_layer() const { return !ending_.parameters.empty(); }

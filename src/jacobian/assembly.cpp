@@ -79,6 +79,16 @@ Block concatenate(const std::vector<const Share*>& shares) {
     result.sites.push_back(share->block.sites.front());
   }
   result.g = at::cat(cotangents, 2);
+  if (std::ranges::any_of(shares, [](const Share* share) { return share->block.unpadded.defined(); })) {
+    Tensors masks;
+    for (const auto* share : shares) {
+      const auto& block = share->block;
+      masks.push_back(block.unpadded.defined()
+                          ? block.unpadded
+                          : at::ones({block.g.size(0), block.positions()}, block.g.options().dtype(at::kBool)));
+    }
+    result.unpadded = at::cat(masks, 1);
+  }
   if (result.form != Block::Form::summed) {
     result.a = [inputs] {
       Tensors parts;
@@ -119,7 +129,8 @@ Tensor stored_gradients(const Share& share, const Piece& piece) {
 Tensor stack_columns(const Tensors& gradients, const Rows& rows, at::ScalarType dtype) {
   Tensors columns;
   for (const auto& gradient : gradients) {
-    columns.push_back(rows.of(gradient.is_sparse() ? gradient.to_dense() : gradient).unsqueeze(1));
+    const auto dense = gradient.is_sparse() ? gradient.to_dense() : gradient;
+    columns.push_back(rows.of(dense.is_complex() ? real_view(dense.resolve_conj()) : dense).unsqueeze(1));
   }
   return join(columns, 1).to(dtype);
 }
@@ -128,6 +139,35 @@ Tensor layer_inputs(const Use& use, at::IntArrayRef site_shape, const Rows& rows
   const auto input = use.input.to(dtype);
   const auto seen = use.rule == Rule::convolution ? patches(input, use.convolution, site_shape.slice(2)) : input;
   return features_last(rows.of(seen), 1, use.feature_axis);
+}
+
+Tensor unpadded_positions(const Use& use, const Site& site, const Rows& rows) {
+  if (!site.mask.defined() || !use.is_matrix()) {
+    return {};
+  }
+  auto shape = site.shape;
+  shape[rows.layout.axis] /= rows.layout.examples;
+  shape.erase(shape.end() + use.feature_axis);
+  shape = squeezed(shape);
+  const auto mask = site.mask.slice(0, 0, rows.count).reshape({rows.count, -1});
+  const auto own = squeezed(site.mask.sizes().slice(1));
+  const auto length = mask.size(1);
+  if (shape == own || shape == Shape{length}) {
+    return mask;
+  }
+  if (own.size() != 1 || shape.empty()) {
+    return {};
+  }
+  // Heads, pairs of tokens, or tokens after a prefix: the mask's axis is a guess, which share_of holds against g.
+  Shape sizes{rows.count};
+  sizes.insert(sizes.end(), shape.begin(), shape.end());
+  auto unpadded = at::ones(sizes, mask.options());
+  for (std::int64_t axis = 1; axis < std::ssize(sizes); ++axis) {
+    const auto prefix = at::ones({rows.count, sizes[axis] % length}, mask.options());
+    unpadded.movedim(axis, -1).movedim(0, -2).logical_and_(
+        at::cat({prefix, mask.repeat({1, sizes[axis] / length})}, 1));
+  }
+  return unpadded.flatten(1);
 }
 
 Piece::Role role_of(const Use& use) {
@@ -143,7 +183,8 @@ Piece::Role role_of(const Use& use) {
   return use.rule == Rule::bias ? Piece::Role::bias : Piece::Role::other;
 }
 
-Share share_of(const Use& use, const Tensor& g, at::IntArrayRef site_shape, const Rows& rows) {
+Share share_of(const Use& use, const Tensor& g, const Site& site, const Rows& rows) {
+  const at::IntArrayRef site_shape = site.shape;
   if (role_of(use) == Piece::Role::other && !use.is_recurrent) {
     const auto gradients = use.rule == Rule::convolution ? convolution_gradients : elementwise_gradients;
     return {.range = use.range, .block = Block::plain(gradients(use, g, site_shape, rows))};
@@ -154,6 +195,10 @@ Share share_of(const Use& use, const Tensor& g, at::IntArrayRef site_shape, cons
               .sites = {use.site}};
   if (use.is_matrix()) {
     block.form = Block::Form::outer;
+    block.unpadded = unpadded_positions(use, site, rows);
+    if (block.unpadded.defined() && block.unpadded.size(1) != site.mask[0].numel()) {
+      block.unpadded = block.unpadded | block.g.any(3).any(1);  // the output ignores padding
+    }
     block.a = [&use, site_shape, rows, dtype = g.scalar_type()] { return layer_inputs(use, site_shape, rows, dtype); };
     if (use.rule == Rule::convolution && site_shape[0] == rows.layout.examples) {
       block.some_of_a = [&use, site_shape, rows, dtype = g.scalar_type()](const Tensor& positions) {
@@ -175,6 +220,7 @@ Block by_position(const Block& block) {
   auto result = block;
   result.g = block.g.transpose(1, 2).flatten(0, 1).unsqueeze(2);
   result.some_of_a = nullptr;
+  result.unpadded = block.unpadded.defined() ? block.unpadded.reshape({-1, 1}) : Tensor();
   if (block.a) {
     result.a = [a = block.a] { return a().flatten(0, 1).unsqueeze(1); };
   }

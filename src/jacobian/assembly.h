@@ -24,6 +24,10 @@ Tensor stack_columns(const Tensors& gradients, const Rows& rows, at::ScalarType 
 /// The a of a matrix use, whose site has this shape: [R, T, I].
 Tensor layer_inputs(const Use& use, at::IntArrayRef site_shape, const Rows& rows, at::ScalarType dtype);
 
+/// Which positions of a matrix use are not padding, as bool [R, T]. Undefined if the site has no mask, or no axes of
+/// the mask's shape.
+Tensor unpadded_positions(const Use& use, const Site& site, const Rows& rows);
+
 /// One use's share of the Jacobian.
 struct Share {
   Range range;
@@ -32,7 +36,7 @@ struct Share {
 };
 
 /// `g` is what stack_columns gave for the use's site.
-Share share_of(const Use& use, const Tensor& g, at::IntArrayRef site_shape, const Rows& rows);
+Share share_of(const Use& use, const Tensor& g, const Site& site, const Rows& rows);
 
 /// The block with a row for each position of each of its rows.
 Block by_position(const Block& block);

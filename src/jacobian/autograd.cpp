@@ -5,10 +5,32 @@
 #include <torch/csrc/autograd/engine.h>
 #include <torch/csrc/autograd/variable.h>
 
+#include <unordered_set>
+
 namespace laplace::detail {
 
 Edge edge_of(const Tensor& tensor) {
   return std::make_shared<torch::autograd::Edge>(torch::autograd::impl::gradient_edge(tensor));
+}
+
+std::vector<bool> reachable(const std::vector<Edge>& targets, const Edge& output) {
+  std::unordered_set<const torch::autograd::Node*> seen{nullptr};
+  std::vector<const torch::autograd::Node*> waiting{output->function.get()};
+  while (!waiting.empty()) {
+    const auto* node = waiting.back();
+    waiting.pop_back();
+    if (seen.insert(node).second) {
+      for (const auto& edge : node->next_edges()) {
+        waiting.push_back(edge.function.get());
+      }
+    }
+  }
+  std::vector<bool> result;
+  result.reserve(targets.size());
+  for (const auto& target : targets) {
+    result.push_back(target->is_valid() && seen.contains(target->function.get()));
+  }
+  return result;
 }
 
 Tensors gradients_at(const std::vector<Edge>& targets, const Edge& output, const Tensor& cotangent,

@@ -30,6 +30,7 @@ struct Block {
   std::function<Tensor()> a{};       ///< [R, T, I], or int64 [R, T]. Made on each call, since patches are large.
   std::vector<std::size_t> sites{};  ///< Blocks with the same sites have the same g. Empty for plain gradients.
   std::shared_ptr<const Picked> picked{};
+  Tensor unpadded{};  ///< bool [R, T]: the positions that are not padding. Undefined if all count.
   /// If it is not null, a way to inputs_at that does not make all of `a`.
   std::function<Tensor(const Tensor& positions)> some_of_a{};
 
@@ -99,6 +100,7 @@ struct Jacobian {
 struct Head {
   std::int64_t rows = 0;     ///< Examples times terms.
   Tensor a{};                ///< [rows, I], if the weight is chosen.
+  Tensor unpadded{};         ///< bool [rows], as in a Block.
   std::int64_t weight = -1;  ///< The pieces of the selection; -1 for one that is absent.
   std::int64_t bias = -1;
 };

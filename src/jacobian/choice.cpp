@@ -7,6 +7,7 @@
 
 #include "core/random.h"
 #include "core/text.h"
+#include "jacobian/parameter_table.h"
 
 namespace laplace::detail {
 namespace {
@@ -16,7 +17,7 @@ using Parameters = std::vector<Parameter>;
 std::vector<Chosen> those(const Parameters& parameters, const std::function<bool(const Parameter&)>& wanted) {
   std::vector<Chosen> chosen;
   for (std::size_t i = 0; i < parameters.size(); ++i) {
-    if (parameters[i].value.is_floating_point() && parameters[i].value.numel() > 0 && wanted(parameters[i])) {
+    if (is_continuous(parameters[i].value) && parameters[i].value.numel() > 0 && wanted(parameters[i])) {
       chosen.push_back({.parameter = i});
     }
   }
@@ -56,7 +57,7 @@ std::vector<Chosen> matching(const Parameters& parameters, const std::vector<std
 std::int64_t count_weights(const std::vector<Chosen>& pool, const Parameters& parameters) {
   std::int64_t count = 0;
   for (const auto& chosen : pool) {
-    count += parameters[chosen.parameter].value.numel();
+    count += weight_count(parameters[chosen.parameter].value);
   }
   return count;
 }
@@ -74,7 +75,7 @@ std::vector<Chosen> at_indices(const std::vector<Chosen>& pool, const Parameters
   std::vector<Chosen> result;
   std::int64_t start = 0;
   for (const auto& chosen : pool) {
-    const auto end = start + parameters[chosen.parameter].value.numel();
+    const auto end = start + weight_count(parameters[chosen.parameter].value);
     const Shape own(std::ranges::lower_bound(indices, start), std::ranges::lower_bound(indices, end));
     if (!own.empty()) {
       result.push_back({.parameter = chosen.parameter, .subset = at::tensor(own) - start});
@@ -125,7 +126,7 @@ Shape leading_indices(const Weights& weights, const std::vector<Chosen>& pool, c
   const Random random{.seed = seed, .stream = Stream::subnetwork};
   std::int64_t chunks = 0;
   for (const auto& chosen : pool) {
-    for (const auto& part : parameters[chosen.parameter].value.detach().reshape(-1).split(Leaders::chunk)) {
+    for (const auto& part : real_view(parameters[chosen.parameter].value.detach()).reshape(-1).split(Leaders::chunk)) {
       leaders.add(weights.kind() == Weights::Kind::random ? random.uniform(chunks++, 1, part.numel()) : part.abs());
     }
   }

@@ -1,5 +1,7 @@
 #include "jacobian/forward_pass.h"
 
+#include <c10/util/hash.h>
+
 #include <algorithm>
 
 #include "jacobian/fast_layers.h"
@@ -7,14 +9,26 @@
 
 namespace laplace::detail {
 
+void ForwardPass::begin(const Tensors& inputs) {
+  if (flow_) {
+    flow_->add_inputs(inputs);
+  }
+  on_inputs(inputs);
+}
+
+void ForwardPass::end(const Tensor& output) {
+  if (flow_) {
+    flow_->add_output(output);
+  }
+  on_output(output);
+}
+
 void ForwardPass::on_op(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
   const OpCall call(op, stack);
   ++ops_;
-  may_reorder_ |= call.kind == OpKind::reorder;
-  if (call.kind == OpKind::index) {
-    call.for_each_tensor(
-        [&](std::size_t place, const Tensor& index) { may_reorder_ |= place > 0 && index.scalar_type() == at::kBool; });
-  }
+  signature_ = c10::hash_combine(signature_, std::hash<c10::OperatorHandle>()(op));
+  drop_gradient_tricks(call);
+  auto arguments = flow_ ? stack : torch::jit::Stack();
   auto logits = follows_logits_ ? logits_after(call) : std::nullopt;
   const auto products = call.products_per_result();
 
@@ -23,6 +37,9 @@ void ForwardPass::on_op(const c10::OperatorHandle& op, torch::jit::Stack& stack)
     call.run();
   } else {
     run(call);
+  }
+  if (flow_) {
+    flow_->add_op(OpCall(op, arguments), stack);
   }
 
   const auto result = call.tensor(0);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "jacobian/flow.h"
 #include "jacobian/op_call.h"
 #include "jacobian/parameter_table.h"
 #include "model/observer.h"
@@ -21,9 +22,14 @@ class ForwardPass : public OpObserver {
  public:
   void on_op(const c10::OperatorHandle& op, torch::jit::Stack& stack) final;
   /// Gets the very tensors that the network will be called with.
-  virtual void on_inputs(const Tensors& /*inputs*/) {}
+  void begin(const Tensors& inputs);
   /// Gets the very tensor that it returned.
-  virtual void on_output(const Tensor& /*output*/) {}
+  void end(const Tensor& output);
+
+  /// Makes flow() work. Call it before the run.
+  void record_flow() { flow_.emplace(); }
+  /// Null unless it was recorded.
+  [[nodiscard]] const Flow* flow() const { return flow_ ? &*flow_ : nullptr; }
 
   /// Makes logits_of work. Call it before the run.
   void follow_logits() { follows_logits_ = true; }
@@ -38,11 +44,20 @@ class ForwardPass : public OpObserver {
   [[nodiscard]] double graph_flops() const { return graph_flops_; }
   /// An estimate of the most memory that the run's results held at once.
   [[nodiscard]] std::int64_t peak_bytes() const { return (3 * largest_bytes_) + graph_bytes_; }
-  /// Whether an example's place among the intermediate values may depend on the data.
-  [[nodiscard]] bool may_reorder_examples() const { return may_reorder_; }
+  /// Equal for runs that call the same ops in the same order.
+  [[nodiscard]] std::size_t signature() const { return signature_; }
 
  protected:
+  virtual void on_inputs(const Tensors& /*inputs*/) {}
+  virtual void on_output(const Tensor& /*output*/) {}
   virtual void run(const OpCall& call) { call.run(); }
+
+  /// For a `run` that makes a site: tells the flow, if one is recorded.
+  void anchor_site(Flow::Anchor anchor, at::IntArrayRef shape) {
+    if (flow_) {
+      flow_->add_site(std::move(anchor), shape);
+    }
+  }
   /// For a `run` that calls many ops in place of one: counts them, and what they keep for the backward pass.
   void count_inner_ops(std::int64_t ops, std::int64_t graph_bytes) {
     ops_ += ops;
@@ -60,7 +75,8 @@ class ForwardPass : public OpObserver {
   [[nodiscard]] std::optional<Logits> joined_logits(const OpCall& call) const;
 
   bool follows_logits_ = false;
-  bool may_reorder_ = false;
+  std::optional<Flow> flow_;
+  std::size_t signature_ = 0;
   std::int64_t largest_bytes_ = 0;
   std::int64_t graph_bytes_ = 0;
   std::int64_t ops_ = 0;

@@ -29,6 +29,7 @@ void EndingFinder::on_inputs(const Tensors& inputs) {
 void EndingFinder::on_output(const Tensor& output) {
   if (const auto layer = origin_of(output).layer; layer >= 0) {
     ending_.parameters = layers_[layer].parameters;
+    ending_.first_layer = layers_.front().parameters;
     ending_.channels_first_shape = layers_[layer].channels_first_shape;
   }
   ending_.has_squash = origin_of(output).is_squashed;

@@ -15,10 +15,11 @@ struct Ending {
   /// Of the last linear or convolution layer that leads to the output; empty if there is none. A weight that is
   /// computed, as under weight normalisation, stands for the parameters that it comes from.
   std::vector<std::size_t> parameters{};
-  Shape channels_first_shape{};       ///< That layer's result, if it is a convolution.
-  std::optional<Logits> logits{};     ///< If a softmax or a sigmoid made the output.
-  bool has_squash = false;            ///< If one lies anywhere between the last layer and the output.
-  std::vector<std::size_t> tables{};  ///< The parameters that the network uses as embeddings, anywhere.
+  Shape channels_first_shape{};            ///< That layer's result, if it is a convolution.
+  std::optional<Logits> logits{};          ///< If a softmax or a sigmoid made the output.
+  bool has_squash = false;                 ///< If one lies anywhere between the last layer and the output.
+  std::vector<std::size_t> first_layer{};  ///< The parameters of the first linear or convolution layer to run.
+  std::vector<std::size_t> tables{};       ///< The parameters that the network uses as embeddings, anywhere.
 };
 
 /// Follows the flow of values through one run, to find the Ending.

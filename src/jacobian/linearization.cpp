@@ -5,8 +5,6 @@
 
 #include <algorithm>
 
-#include "core/random.h"
-
 namespace laplace::detail {
 namespace {
 
@@ -29,38 +27,21 @@ bool is_reshaped(const Tensor& view, std::int64_t rows, const Tensor& source) {
 
 }  // namespace
 
-void Linearization::for_each(Context& context, const Tensors& inputs, bool takes_head,
-                             const std::function<void(Linearization&, std::int64_t)>& visit) {
-  const auto rows = inputs.front().size(0);
-  if (rows > 1) {
-    Shape example_shapes;
-    for (const auto& input : inputs) {
-      example_shapes.insert(example_shapes.end(), input.sizes().begin() + 1, input.sizes().end());
-    }
-    if (!context.inseparable.contains(example_shapes)) {
-      Linearization whole(context, inputs);
-      if ((takes_head && whole.has_head_) || whole.separate()) {
-        visit(whole, 0);
-        return;
-      }
-      context.inseparable.insert(example_shapes);
-    }
-  }
-  for (std::int64_t row = 0; row < rows; ++row) {
-    Linearization one(context, take_rows(inputs, row, 1));
-    if (context.drops_padding && one.padded_rows_ > 1 && !(takes_head && one.has_head_)) {
-      (void)one.separate();
-    }
-    visit(one, row);
-  }
-}
-
 Linearization::Linearization(Context& context, const Tensors& inputs)
     : context_(context),
       inputs_(inputs),
-      tap_(context.runner.parameters(), context.selection.treatments, context.differentiable),
+      treatments_(context.audit ? context.audit->treatments(context.selection) : context.selection.treatments),
+      tap_(context.runner.parameters(), treatments_, context.tap),
       padded_rows_(context.runner.padded(inputs.front().size(0))) {
+  if (padded_rows_ > 1 || context.runner.form().rank > 2) {
+    tap_.record_flow();
+  }
   const auto output = context.runner.run(tap_, inputs);
+  if (padded_rows_ > 1) {
+    auto proof = tap_.flow()->trace_examples(padded_rows_);
+    proved_layouts_ = layouts_from(proof, tap_, padded_rows_);
+    obstacle_ = std::move(proof.obstacle);
+  }
   output_shape_ = output.sizes().vec();
   output_ = context.runner.form().to_terms(output.to(context.runner.options().dtype()));
 
@@ -69,9 +50,8 @@ Linearization::Linearization(Context& context, const Tensors& inputs)
   }
   for (std::size_t parameter = 0; parameter < tap_.leaves().size(); ++parameter) {
     // A custom autograd function hands its gradient to the parameter itself.
-    const auto own = context.selection.treatments[parameter] == Treatment::dense
-                         ? context.runner.parameters().value(parameter)
-                         : Tensor();
+    const auto own =
+        treatments_[parameter] == Treatment::dense ? context.runner.parameters().value(parameter) : Tensor();
     for (const auto& leaf : {tap_.leaves()[parameter], own}) {
       if (leaf.defined() && leaf.requires_grad() && !leaf.is_inference()) {
         targets_.push_back(edge_of(leaf));
@@ -129,7 +109,7 @@ Cost Linearization::cost() const {
           .input_flops = input_flops / rows};
 }
 
-Cost Linearization::measure() {
+Cost Linearization::measure() const {
   auto result = cost();
   result.local_terms = has_head_ || result.terms == 1 || terms_are_local();
   return result;
@@ -167,25 +147,20 @@ std::optional<Head> Linearization::final_head() const {
       const auto inputs =
           layer_inputs(use, tap_.sites()[use.site].shape, {.layout = {}, .count = 1}, output_.scalar_type());
       head.a = inputs[0].slice(0, 0, head.rows);
+      if (const auto& mask = tap_.sites()[use.site].mask; mask.defined() && mask[0].numel() == output_.size(1)) {
+        head.unpadded = mask.slice(0, 0, output_.size(0)).flatten();
+      }
     }
   }
   return head;
 }
 
-Tensor Linearization::probe_cotangent() const {
-  return Random{.seed = 1, .stream = Stream::probe}.normal_like(0, output_);
-}
-
 Tensors Linearization::gradients(const Tensor& cotangent) const {
-  return gradients_at(targets_, edge_of(output_), cotangent, context_.differentiable);
+  return gradients_at(targets_, edge_of(output_), cotangent, context_.tap.differentiable);
 }
 
 std::vector<bool> Linearization::reached_sites() const {
-  std::vector<bool> reached;
-  for (const auto& gradient : gradients(probe_cotangent())) {
-    reached.push_back(gradient.defined());
-  }
-  return reached;
+  return reachable(targets_, edge_of(output_));
 }
 
 Rows Linearization::rows_at(std::size_t site) const {
@@ -201,58 +176,34 @@ std::optional<std::size_t> Linearization::find_sweep_start(const Tensor& output)
 }
 
 bool Linearization::separate() {
-  if (!dense_parameters_.empty() || tap_.may_reorder_examples()) {
+  if (!dense_parameters_.empty() || !obstacle_.empty()) {
     return false;
   }
-  if (sweep_start_) {
-    layouts_.assign(tap_.sites().size(), {.examples = padded_rows_});
-    return true;
-  }
-  std::vector<Shape> shapes{output_shape_};
-  for (const auto& site : tap_.sites()) {
-    shapes.push_back(site.shape);
-  }
-  auto known = context_.layouts.find(shapes);
-  if (known == context_.layouts.end()) {
-    const auto scales = marker_scales(padded_rows_).to(output_.options());
-    const auto cotangent = probe_cotangent();
-    const auto marked = cotangent * scales.slice(0, 0, output_.size(0)).view({-1, 1, 1});
-    auto layouts = find_layouts(tap_, gradients(cotangent), gradients(marked), scales, context_.runner.tolerance());
-    if (!layouts) {
+  std::vector<Layout> layouts;
+  std::vector<bool> reached;
+  for (const auto& proved : proved_layouts_) {
+    if (!proved && reached.empty()) {
+      reached = reached_sites();
+    }
+    if (!proved && reached[layouts.size()]) {
       return false;
     }
-    known = context_.layouts.emplace(shapes, *std::move(layouts)).first;
+    layouts.push_back(proved.value_or(Layout()));
   }
-  layouts_ = known->second;
+  layouts_ = std::move(layouts);
+  terms_are_local_.reset();
   return true;
 }
 
-bool Linearization::terms_are_local() {
-  const auto terms = output_.size(1);
-  const auto examples = layouts_.empty() ? 1 : padded_rows_;
-  const auto has_position_for_each_term = [&](const Use& use) {
-    return role_of(use) != Piece::Role::other &&
-           c10::multiply_integers(tap_.sites()[use.site].shape) == examples * terms * use.features;
-  };
-  const bool can_be = std::ranges::all_of(
-      tap_.uses(), [&](const Use& use) { return use.is_repeated || has_position_for_each_term(use); });
-  if (!can_be || !dense_parameters_.empty() || context_.mixes_terms) {
-    return false;
+bool Linearization::terms_are_local() const {
+  if (!terms_are_local_) {
+    auto shape = output_shape_;
+    shape.front() = padded_rows_;
+    terms_are_local_ = tap_.flow() != nullptr && dense_parameters_.empty() &&
+                       (padded_rows_ == 1 || !layouts_.empty()) && !(context_.audit && context_.audit->keeps_apart()) &&
+                       proves_local_terms(tap_, layouts_, reached_sites(), context_.runner.form(), shape);
   }
-  // Asked of every batch, since a path between terms can be shut for some inputs and open for others.
-  const auto scales = marker_scales(terms).to(output_.options()).view({-1, 1});
-  const auto cotangent = probe_cotangent();
-  const auto plain = gradients(cotangent);
-  const auto marked = gradients(cotangent * scales);
-  context_.mixes_terms = std::ranges::any_of(tap_.uses(), [&](const Use& use) {
-    const auto by_term = [&](const Tensor& g) {
-      return rows_at(use.site).of(g).movedim(use.feature_axis, -1).reshape({-1, terms, use.features});
-    };
-    return plain[use.site].defined() &&
-           (!has_position_for_each_term(use) || !is_scaled_copy(by_term(marked[use.site]), by_term(plain[use.site]),
-                                                                scales, context_.runner.tolerance() / 100));
-  });
-  return !context_.mixes_terms;
+  return *terms_are_local_;
 }
 
 }  // namespace laplace::detail

@@ -47,32 +47,37 @@ std::unordered_map<std::string_view, OpKind> list_op_kinds() {
   list(OpKind::like, {"zeros_like", "ones_like", "full_like", "empty_like", "new_zeros", "new_ones", "new_full",
                       "new_empty", "size", "sym_size", "is_floating_point", "_assert_tensor_metadata"});
   list(OpKind::detach, {"detach"});
-  list(OpKind::reorder, {"sort", "argsort", "nonzero", "nonzero_numpy", "argwhere", "masked_select", "_unique2",
-                         "unique_dim", "unique_consecutive", "_pack_padded_sequence"});
+  list(OpKind::rounding, {"round", "floor", "ceil", "trunc", "sign", "sgn"});
+  list(OpKind::sized_by_values, {"nonzero", "nonzero_numpy", "argwhere", "masked_select", "bincount", "_unique2",
+                                 "unique_dim", "unique_consecutive", "_pack_padded_sequence"});
   list(OpKind::index, {"index"});
   return kinds;
 }
 
-OpKind kind_of(const c10::OperatorHandle& op) {
+OpKind kind_of(const OpCall& call) {
   static const auto kinds = list_op_kinds();
-  constexpr std::string_view prefix = "aten::";
-  std::string_view name = op.operator_name().name;
-  if (!name.starts_with(prefix)) {
-    return OpKind::other;
+  if (call.name() == "where" && call.stack.size() == 1) {
+    return OpKind::sized_by_values;
   }
-  name.remove_prefix(prefix.size());
-  if (name == "where" && op.schema().arguments().size() == 1) {
-    return OpKind::reorder;
-  }
-  name.remove_suffix(name.ends_with('_') ? 1 : 0);
-  const auto found = kinds.find(name);
+  const auto found = kinds.find(call.name());
   return found == kinds.end() ? OpKind::other : found->second;
 }
 
 }  // namespace
 
 OpCall::OpCall(const c10::OperatorHandle& handle, torch::jit::Stack& values)
-    : op(handle), stack(values), kind(kind_of(handle)) {}
+    : op(handle), stack(values), kind(kind_of(*this)) {}
+
+std::string_view OpCall::name() const {
+  constexpr std::string_view prefix = "aten::";
+  std::string_view own = op.operator_name().name;
+  if (!own.starts_with(prefix)) {
+    return {};
+  }
+  own.remove_prefix(prefix.size());
+  own.remove_suffix(own.ends_with('_') && !own.ends_with("__") ? 1 : 0);
+  return own;
+}
 
 std::optional<std::size_t> OpCall::position(std::string_view name) const {
   return op.schema().argumentIndexWithName(name);
@@ -127,6 +132,16 @@ std::int64_t OpCall::products_per_result() const {
   }
 }
 
+void drop_gradient_tricks(const OpCall& call) {
+  if (call.name().starts_with("embedding")) {
+    for (const auto* option : {"scale_grad_by_freq", "sparse"}) {
+      if (const auto place = call.position(option)) {
+        call.stack[*place] = false;
+      }
+    }
+  }
+}
+
 void run_plain_attention(const OpCall& call) {
   const auto query = call.tensor(0);
   auto mask = call.argument("attn_mask").toOptional<Tensor>();
@@ -138,16 +153,6 @@ void run_plain_attention(const OpCall& call) {
       call.argument("is_causal").toBool(), std::nullopt, call.argument("scale").toOptional<double>(),
       call.argument("enable_gqa").toBool());
   call.stack.assign(1, result);
-}
-
-void make_differentiable(const OpCall& call, at::Device device) {
-  // cuDNN differentiates a recurrent layer only in training mode, which without dropout gives the same values.
-  const auto train = call.kind == OpKind::recurrent ? call.position("train") : std::nullopt;
-  const auto dropout = train ? call.position("dropout") : std::nullopt;
-  if (train && dropout && !call.stack[*train].toBool() && device.is_cuda()) {
-    call.stack[*train] = true;
-    call.stack[*dropout] = 0.0;
-  }
 }
 
 }  // namespace laplace::detail

@@ -39,7 +39,8 @@ enum class OpKind : std::uint8_t {
   reshape,    ///< The same, and keeps their order.
   like,       ///< Reads only the form of its arguments.
   detach,
-  reorder,  ///< Its results can put examples in an order that depends on their values.
+  rounding,         ///< A step function, whose derivative is zero.
+  sized_by_values,  ///< The sizes of its results depend on the values of its arguments.
   index,
 };
 
@@ -48,6 +49,8 @@ struct OpCall {
   OpCall(const c10::OperatorHandle& handle, torch::jit::Stack& values);
 
   void run() const { op.callBoxed(stack); }
+  /// "add" for aten::add_.Tensor; empty for an op that is not ATen's.
+  [[nodiscard]] std::string_view name() const;
   [[nodiscard]] std::optional<std::size_t> position(std::string_view name) const;
   /// None if the op has no such argument.
   [[nodiscard]] const c10::IValue& argument(std::string_view name) const;
@@ -97,10 +100,10 @@ struct OpCall {
   OpKind kind;
 };
 
+/// Turns off the options that change an op's backward pass for the sake of training, and leave its value as it is.
+void drop_gradient_tricks(const OpCall& call);
+
 /// Runs attention without its fused kernels, which have no second derivative.
 void run_plain_attention(const OpCall& call);
-
-/// Changes the arguments of an op that would otherwise have no derivative on the device.
-void make_differentiable(const OpCall& call, at::Device device);
 
 }  // namespace laplace::detail

@@ -13,8 +13,12 @@ bool starts_within(const Tensor& view, const Tensor& parameter) {
   for (std::int64_t axis = 0; axis < parameter.dim(); ++axis) {
     last += (parameter.size(axis) - 1) * parameter.stride(axis);
   }
-  return view.scalar_type() == parameter.scalar_type() && view.storage_offset() >= parameter.storage_offset() &&
-         view.storage_offset() <= last;
+  return view.scalar_type() == parameter.scalar_type() && !view.is_conj() && !view.is_neg() &&
+         view.storage_offset() >= parameter.storage_offset() && view.storage_offset() <= last;
+}
+
+const at::TensorBase& base_of(const Tensor& tensor) {
+  return tensor.is_view() ? tensor._base() : tensor;
 }
 
 }  // namespace
@@ -34,10 +38,12 @@ std::optional<std::size_t> ParameterTable::find(const Tensor& tensor) const {
   for (auto entry = std::ranges::lower_bound(by_storage_, std::pair(storage, std::size_t{0}));
        entry != by_storage_.end() && entry->first == storage; ++entry) {
     const auto& parameter = value(entry->second);
-    if (tensor.is_same(parameter) || (tensor.is_view() && tensor._base().is_same(parameter))) {
+    if (tensor.is_same(parameter)) {
       return entry->second;
     }
-    if (!found && starts_within(tensor, parameter)) {
+    // A buffer on the same memory is no view of the parameter. Tensors of inference mode do not know their base.
+    const bool is_view = tensor.is_inference() || (tensor.is_view() && tensor._base().is_same(base_of(parameter)));
+    if (!found && is_view && starts_within(tensor, parameter)) {
       found = entry->second;
     }
   }
@@ -46,7 +52,7 @@ std::optional<std::size_t> ParameterTable::find(const Tensor& tensor) const {
 
 std::optional<Range> ParameterTable::range_of(const Tensor& tensor) const {
   const auto parameter = find(tensor);
-  if (!parameter || tensor.numel() == 0) {
+  if (!parameter || tensor.numel() == 0 || tensor.is_complex()) {
     return std::nullopt;
   }
   const auto& whole = value(*parameter);

@@ -14,6 +14,7 @@ void Linearization::pull_back(const Cotangents& cotangents, const std::function<
   const auto count = cotangents.count();
   const auto total = count * std::ssize(terms);
   const auto own_cost = cost();
+  pulled_columns_ += total;
   const auto row_bytes =
       own_cost.column_bytes + (context_.gradient_bytes * static_cast<double>(local ? output_.size(1) : 1));
   const auto affordable = context_.bytes / (row_bytes * static_cast<double>(output_.size(0)));
@@ -77,7 +78,7 @@ Jacobian Linearization::assemble(const Tensors& stacked, bool row_for_each_term)
   std::vector<std::vector<Share>> shares(tap_.leaves().size());
   for (const auto& use : tap_.uses()) {
     if (stacked[use.site].defined()) {
-      auto share = share_of(use, stacked[use.site], tap_.sites()[use.site].shape, rows_at(use.site));
+      auto share = share_of(use, stacked[use.site], tap_.sites()[use.site], rows_at(use.site));
       share.block = row_for_each_term ? by_position(share.block) : share.block;
       shares[use.range.parameter].push_back(std::move(share));
     }

@@ -116,7 +116,7 @@ class Matcher {
 
   void embedding() {
     const auto table = call_.tensor(0);
-    if (table.dim() == 2 && !call_.argument("scale_grad_by_freq").toBool()) {
+    if (table.dim() == 2) {
       keep({.rule = Rule::embedding,
             .argument = 0,
             .input = call_.tensor(1),
@@ -194,7 +194,9 @@ class Matcher {
 
 std::vector<Use> match_rules(const OpCall& call, const ParameterTable& parameters,
                              const std::function<bool(std::size_t)>& wanted) {
-  return Matcher(call, parameters, wanted).match();
+  bool is_complex = false;
+  call.for_each_tensor([&](std::size_t /*place*/, const Tensor& tensor) { is_complex |= tensor.is_complex(); });
+  return is_complex ? std::vector<Use>() : Matcher(call, parameters, wanted).match();
 }
 
 std::optional<Use> broadcast_use(const Tensor& tensor, const ParameterTable& parameters) {

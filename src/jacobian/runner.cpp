@@ -7,6 +7,8 @@
 #include <new>
 
 #include "core/text.h"
+#include "model/cudnn_settings.h"
+#include "model/index_check.h"
 
 namespace laplace::detail {
 namespace {
@@ -45,6 +47,19 @@ std::string describe_inputs(const Tensors& inputs) {
   return list_text(each);
 }
 
+/// The input that the indices are a view of, or else the first that holds the value.
+void find_input(BadIndex& error, const Tensors& inputs, const std::vector<InputSpec>& specs) {
+  auto input = std::ranges::find(inputs, error.memory, storage_of);
+  if (input == inputs.end()) {
+    input =
+        std::ranges::find_if(inputs, [&](const Tensor& values) { return values.eq(error.value).any().item<bool>(); });
+  }
+  if (input != inputs.end()) {
+    error.input = input - inputs.begin();
+    error.input_name = error.input < std::ssize(specs) ? specs[error.input].name : text("x{}", error.input);
+  }
+}
+
 std::optional<at::ScalarType> ambient_autocast(at::Device device) {
   if (at::autocast::is_autocast_available(device.type()) && at::autocast::is_autocast_enabled(device.type())) {
     return at::autocast::get_autocast_dtype(device.type());
@@ -72,9 +87,10 @@ at::Device device_of(const std::vector<Parameter>& parameters) {
 Runner::Runner(const Model& model, std::optional<at::ScalarType> autocast, OutputForm form)
     : model_(model), parameters_(model.parameters()), evaluation_mode_(model.evaluation_mode()), form_(form) {
   const auto place = device_of(parameters_.all());
+  cudnn_precision_ = place.is_cpu() ? nullptr : hold_cudnn_at_float32();
   autocast_ = autocast ? autocast : ambient_autocast(place);
   for (const auto& parameter : parameters_.all()) {
-    const auto dtype = parameter.value.scalar_type();
+    const auto dtype = c10::toRealValueType(parameter.value.scalar_type());
     if (weight_dtype_ == at::ScalarType::Undefined && at::isFloatingType(dtype)) {
       weight_dtype_ = dtype;
     }
@@ -89,7 +105,7 @@ double Runner::tolerance() const {
   if (is_low_precision()) {
     return 5e-2;
   }
-  return weight_dtype_ == at::kDouble ? 1e-6 : 3e-3;  // cuDNN may use TF32
+  return weight_dtype_ == at::kDouble ? 1e-6 : 3e-3;
 }
 
 std::int64_t Runner::most_rows() const {
@@ -133,11 +149,14 @@ Tensor Runner::run_items(ForwardPass& pass, const Tensors& inputs) const {
   if (form_.untied >= 0) {
     pass.untie(parameters_.value(form_.untied));
   }
-  pass.on_inputs(copies);
+  pass.begin(copies);
   Tensor output;
   try {
     const auto autocast = autocast_ ? std::make_optional<Autocast>(device(), *autocast_) : std::nullopt;
     output = pass.observe([&] { return model_.forward(copies); });
+  } catch (BadIndex& error) {
+    find_input(error, copies, model_.inputs());
+    throw;
   } catch (const Error&) {
     throw;
   } catch (const c10::OutOfMemoryError&) {
@@ -148,7 +167,7 @@ Tensor Runner::run_items(ForwardPass& pass, const Tensors& inputs) const {
     fail(ErrorCode::invalid_data, "the network fails on inputs of {}; check their shape, type and range. It says: {}",
          describe_inputs(copies), reason(error));
   }
-  pass.on_output(output);
+  pass.end(output);
   if (form_.squashed) {
     const auto logits = pass.logits_of(output);
     if (!logits) {

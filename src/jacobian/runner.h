@@ -15,8 +15,14 @@
 namespace laplace::detail {
 
 /// While it lives, this thread runs ops as the library needs, whatever scope the caller is in: with autograd, and with
-/// no inference mode, autocast or TF32.
+/// no inference mode, autocast or TF32. LibTorch's own warnings, which would go to stderr, are dropped.
 class PlainMode {
+  struct Silence : c10::WarningHandler {
+    void process(const c10::Warning& /*warning*/) override {}
+  };
+
+  Silence silence_;
+  c10::WarningUtils::WarningHandlerGuard silenced_{&silence_};
   c10::InferenceMode no_inference_{false};
   linalg::FullPrecision full_precision_;
 };
@@ -68,6 +74,7 @@ class Runner {
   const Model& model_;
   ParameterTable parameters_;
   std::shared_ptr<void> evaluation_mode_;
+  std::shared_ptr<void> cudnn_precision_;
   std::optional<at::ScalarType> autocast_;
   OutputForm form_;
   bool takes_pairs_ = false;

@@ -31,8 +31,8 @@ bool is_valid_subset(const Tensor& subset, std::int64_t size) {
 
 bool is_valid_piece(const Piece& piece, const std::vector<Parameter>& parameters) {
   const auto& [parameter, offset, size] = piece.range;
-  if (parameter >= parameters.size() || !parameters[parameter].value.is_floating_point() || offset < 0 || size <= 0 ||
-      size > parameters[parameter].value.numel() - offset) {
+  if (parameter >= parameters.size() || !is_continuous(parameters[parameter].value) || offset < 0 || size <= 0 ||
+      size > weight_count(parameters[parameter].value) - offset) {
     return false;
   }
   const bool has_features =
@@ -81,7 +81,7 @@ std::vector<std::int64_t> Selection::layer_of_pieces() const {
 }
 
 Tensor Selection::attached_values(const Piece& piece, const Tensor& parameter) {
-  const auto all = parameter.reshape(-1).narrow(0, piece.range.offset, piece.range.size);
+  const auto all = real_view(parameter).reshape(-1).narrow(0, piece.range.offset, piece.range.size);
   if (piece.subset.defined()) {
     return all.index_select(0, piece.subset.to(all.device()));
   }
@@ -104,7 +104,7 @@ Tensors Selection::substitutes(const ParameterTable& parameters, const Tensors& 
     if (!value.defined()) {
       value = parameters.value(piece.range.parameter).detach().clone(at::MemoryFormat::Contiguous);
     }
-    const auto target = value.view(-1).narrow(0, piece.range.offset, piece.range.size);
+    const auto target = real_view(value).view(-1).narrow(0, piece.range.offset, piece.range.size);
     const auto source = reorder_piece(piece, weights[i], /*to_pieces=*/false);
     if (piece.subset.defined()) {
       target.index_copy_(0, piece.subset.to(target.device()), source.to(target.scalar_type()));

@@ -51,6 +51,11 @@ struct Selection {
   [[nodiscard]] Tensor weights(const ParameterTable& parameters, at::ScalarType dtype) const;
   /// For each parameter, its value with each piece's `weights`, in piece order, put in; undefined if it is not chosen.
   [[nodiscard]] Tensors substitutes(const ParameterTable& parameters, const Tensors& weights) const;
+  /// A selection of the same network in which every parameter is a constant.
+  [[nodiscard]] Selection with_no_weights() const {
+    return {.treatments = std::vector(treatments.size(), Treatment::constant), .paths = paths};
+  }
+
   /// These pieces alone, as a selection of their own.
   [[nodiscard]] Selection part(const Shape& places) const;
   /// Both reorder the last axis.

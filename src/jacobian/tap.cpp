@@ -27,14 +27,52 @@ bool is_layer_op(OpKind kind) {
 
 }  // namespace
 
-Tap::Tap(const ParameterTable& parameters, const std::vector<Treatment>& treatments, bool differentiable)
+Tap::Tap(const ParameterTable& parameters, const std::vector<Treatment>& treatments, Options options)
     : parameters_(parameters),
       treatments_(treatments),
-      differentiable_(differentiable),
+      options_(options),
       leaves_(parameters.all().size()),
-      keeps_tape_(!differentiable && parameters.value(0).is_cpu()) {}
+      keeps_tape_(!options.differentiable && !options.bridges_cuts && parameters.value(0).is_cpu()) {}
+
+void Tap::on_inputs(const Tensors& inputs) {
+  examples_ = inputs.front().size(0);
+  mask_ = options_.mask_input < 0 ? Tensor() : inputs[options_.mask_input] != 0;
+}
+
+bool Tap::run_cut(const OpCall& call) {
+  const bool is_step = call.kind == OpKind::rounding;
+  if (c10::GradMode::is_enabled() && !is_step && call.kind != OpKind::detach) {
+    return false;
+  }
+  bool cuts = false;
+  call.for_each_tensor([&](std::size_t place, const Tensor& tensor) {
+    const auto parameter = parameters_.find(tensor);
+    cuts |= call.reads_values(place) &&
+            (parameter ? treatments_[*parameter] != Treatment::constant : tensor.requires_grad());
+  });
+  if (cuts && cut_.empty()) {
+    cut_ = c10::GradMode::is_enabled() ? call.name() : "no_grad";
+  }
+  if (!cuts || !options_.bridges_cuts) {
+    return false;
+  }
+  const c10::AutoGradMode with_gradients(true);
+  if (call.kind == OpKind::detach) {
+    call.stack.resize(1);
+  } else if (is_step && !call.overwrites(0)) {
+    const auto input = uncovered(call.tensor(0));
+    call.run();
+    call.stack[0] = call.tensor(0).detach() + (input - input.detach());
+  } else {
+    run_untaped(call);
+  }
+  return true;
+}
 
 void Tap::run(const OpCall& call) {
+  if (run_cut(call)) {
+    return;
+  }
   if (!keeps_tape_) {
     run_untaped(call);
     return;
@@ -63,14 +101,13 @@ void Tap::run_untaped(const OpCall& call) {
   if (call.kind == OpKind::add && !lookups_.empty() && c10::GradMode::is_enabled()) {
     repeat_shared_lookups(call);
   }
-  make_differentiable(call, parameters_.value(0).device());
   if (reads_parameter && !writes_parameter) {
     run_on_parameters(call);
     return;
   }
   protect_saved_inputs(call);
   layer_.unread_site.reset();
-  if (differentiable_ && call.kind == OpKind::attention) {
+  if (options_.differentiable && call.kind == OpKind::attention) {
     run_plain_attention(call);
   } else if (call.kind != OpKind::max_pool || !run_max_pool(call, nullptr)) {
     call.run();
@@ -88,7 +125,10 @@ bool Tap::run_as_view(const OpCall& call) {
   }
   auto results = call.stack;
   call.op.callBoxed(results);
-  if (results[0].isTensor() && !share_memory(results[0].toTensor(), source)) {
+  // A copy, or a view of another type, is a use like any other.
+  const auto first =
+      results[0].isTensorList() && !results[0].toListRef().empty() ? results[0].toListRef()[0] : results[0];
+  if (first.isTensor() && !parameters_.find(first.toTensor())) {
     return false;
   }
   call.stack = std::move(results);
@@ -107,7 +147,7 @@ void Tap::run_on_parameters(const OpCall& call) {
   const bool in_place = call.overwrites(0);
   const auto first_use = uses_.size();
   for (auto& use : uses) {
-    if (use.input.defined() && (!differentiable_ || parameters_.find(use.input))) {
+    if (use.input.defined() && (!options_.differentiable || parameters_.find(use.input))) {
       use.input = use.input.detach();
     }
     uses_.push_back(use);
@@ -121,7 +161,7 @@ void Tap::run_on_parameters(const OpCall& call) {
     }
     return parameters_.find(tensor) ? constant(tensor) : tensor;
   });
-  if (!run_fast_layer(call)) {
+  if (options_.stock_kernels || !run_fast_layer(call)) {
     call.run();
   }
 
@@ -176,6 +216,9 @@ bool Tap::run_recurrent(const OpCall& call) {
   }
   keeps_tape_ = false;  // it knows only sites that are results
   layer_.unread_site.reset();
+  const Flow::Anchor anchor{.kind = Flow::Anchor::Kind::steps,
+                            .operand = layer->input,
+                            .axis = layer->batch_first || layer->is_one_step ? 0 : 1};
   layer->input = uncovered(layer->input);
   for (auto& state : layer->states) {
     state = uncovered(state);
@@ -187,7 +230,7 @@ bool Tap::run_recurrent(const OpCall& call) {
     constexpr std::int64_t kept_for_each_gate = 3;
     constexpr std::int64_t ops_for_each_step = 12;
     count_inner_ops(ops_for_each_step * sums.size(0), kept_for_each_gate * sums.numel() * sums.element_size());
-    auto marked = add_site(sums, /*in_place=*/false);
+    auto marked = add_site(sums, /*in_place=*/false, anchor);
     return std::pair(marked, sites_.size() - 1);
   };
   const auto add_use = [&](const Tensor& weight, const Tensor& input, std::size_t site) {
@@ -195,7 +238,7 @@ bool Tap::run_recurrent(const OpCall& call) {
       uses_.push_back({.rule = input.defined() ? Rule::linear : Rule::bias,
                        .range = *range,
                        .site = site,
-                       .input = input.defined() && !differentiable_ ? input.detach() : input,
+                       .input = input.defined() && !options_.differentiable ? input.detach() : input,
                        .features = weight.size(0),
                        .is_recurrent = true});
     }
@@ -238,7 +281,9 @@ void Tap::repeat_shared_lookups(const OpCall& call) {
     use.input = for_each_example(use.input);
     use.site = sites_.size();
     uses_.push_back(std::move(use));
-    const auto copies = add_site(for_each_example(lookup->output).contiguous(), /*in_place=*/false);
+    const auto copies =
+        add_site(for_each_example(lookup->output).contiguous(), /*in_place=*/false,
+                 {.kind = Flow::Anchor::Kind::repeated, .operand = operand, .axis = static_cast<std::int64_t>(axis)});
     auto sizes = operand.sizes().vec();
     sizes.insert(sizes.begin(), shape.size() - sizes.size(), 1);
     sizes[axis] = examples_;
@@ -277,7 +322,8 @@ Tensor Tap::stand_in(const Tensor& tensor, std::size_t parameter) {
     keeps_tape_ = false;  // it knows only sites that are results
     use->site = sites_.size();
     uses_.push_back(*std::move(use));
-    return add_site(tensor.detach().clone(at::MemoryFormat::Contiguous), /*in_place=*/false);
+    return add_site(tensor.detach().clone(at::MemoryFormat::Contiguous), /*in_place=*/false,
+                    {.kind = Flow::Anchor::Kind::operand, .operand = tensor});
   }
   auto& leaf = leaves_[parameter];
   if (!leaf.defined()) {
@@ -286,7 +332,8 @@ Tensor Tap::stand_in(const Tensor& tensor, std::size_t parameter) {
   return parameters_.same_view(tensor, parameter, leaf);
 }
 
-Tensor Tap::add_site(Tensor result, bool in_place) {
+Tensor Tap::add_site(Tensor result, bool in_place, Flow::Anchor anchor) {
+  anchor_site(std::move(anchor), result.sizes());
   // Overwriting a view rewrites its history, and the edge would drop out of the graph.
   if (result.is_view() && !in_place) {
     result = result.is_contiguous() ? at::_unsafe_view(result, result.sizes()) : result.clone();
@@ -296,7 +343,7 @@ Tensor Tap::add_site(Tensor result, bool in_place) {
   }
   // An op that overwrites a view leaves its trace on the base, where no cotangent of the view's shape passes.
   const auto traced = result.is_view() ? result.clone() : result;
-  sites_.push_back({.edge = edge_of(traced), .shape = result.sizes().vec()});
+  sites_.push_back({.edge = edge_of(traced), .shape = result.sizes().vec(), .mask = mask_});
   return result.is_view() ? result.copy_(traced) : result;
 }
 

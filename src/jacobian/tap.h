@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "jacobian/autograd.h"
@@ -24,14 +25,24 @@ enum class Treatment : std::uint8_t {
 struct Site {
   Edge edge;
   Shape shape;
+  Tensor mask{};  ///< Options::mask_input of the run that made it, as bool.
 };
 
 /// Runs the network so that cotangents can be pulled back to each use of a chosen parameter, and no further.
 class Tap : public ForwardPass {
  public:
-  /// With `differentiable`, the saved inputs stay in the graph, and ops without second derivatives are avoided.
-  Tap(const ParameterTable& parameters, const std::vector<Treatment>& treatments, bool differentiable);
+  struct Options {
+    bool differentiable =
+        false;  ///< The saved inputs stay in the graph, and ops without second derivatives are avoided.
+    bool stock_kernels = false;    ///< LibTorch runs every layer, so that rounding is as in plain autograd.
+    bool bridges_cuts = false;     ///< Gradients pass through detach, no_grad and rounding, as if those were not there.
+    std::int64_t mask_input = -1;  ///< The input that is 0 at padding, if sites are to keep it.
+  };
 
+  Tap(const ParameterTable& parameters, const std::vector<Treatment>& treatments, Options options);
+
+  /// The first op that stopped a gradient on its way to a chosen parameter, such as "detach"; empty if none did.
+  [[nodiscard]] const std::string& cut() const { return cut_; }
   [[nodiscard]] const std::vector<Site>& sites() const { return sites_; }
   [[nodiscard]] const std::vector<Use>& uses() const { return uses_; }
   /// Null if none was kept.
@@ -45,8 +56,6 @@ class Tap : public ForwardPass {
     std::span<const Use> uses;
   };
   [[nodiscard]] std::optional<FinalLayer> final_layer() const;
-
-  void on_inputs(const Tensors& inputs) override { examples_ = inputs.front().size(0); }
 
  private:
   /// The latest linear or convolution layer.
@@ -66,7 +75,10 @@ class Tap : public ForwardPass {
     std::size_t use;
   };
 
+  void on_inputs(const Tensors& inputs) override;
   void run(const OpCall& call) override;
+  /// Notes an op that cuts a gradient. With Options::bridges_cuts, also runs it so that it does not, and says so.
+  bool run_cut(const OpCall& call);
   void run_untaped(const OpCall& call);
   void run_on_parameters(const OpCall& call);
   bool run_as_view(const OpCall& call);
@@ -79,11 +91,13 @@ class Tap : public ForwardPass {
   [[nodiscard]] bool adds_layer_bias(const OpCall& call, const std::vector<Use>& uses) const;
   [[nodiscard]] Tensor stand_in(const Tensor& tensor, std::size_t parameter);
   /// Makes `result` a site, and returns the tensor that takes its place.
-  Tensor add_site(Tensor result, bool in_place);
+  Tensor add_site(Tensor result, bool in_place, Flow::Anchor anchor = {});
 
   const ParameterTable& parameters_;
   const std::vector<Treatment>& treatments_;
-  bool differentiable_;
+  Options options_;
+  std::string cut_;
+  Tensor mask_;
   std::vector<Site> sites_;
   std::vector<Use> uses_;
   Tensors leaves_;

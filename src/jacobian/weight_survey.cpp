@@ -5,7 +5,8 @@
 #include <set>
 
 #include "core/random.h"
-#include "jacobian/linearization.h"
+#include "jacobian/cuts.h"
+#include "jacobian/plain_check.h"
 
 namespace laplace::detail {
 namespace {
@@ -16,21 +17,32 @@ struct Sighting {
   bool has_leaf = false;
 };
 
-std::vector<Sighting> sight(const Runner& runner, const Selection& selection, const Tensors& inputs) {
-  Linearization::Context context{.runner = runner, .selection = selection};
-  const Linearization linearization(context, inputs);
+/// Adds one run's uses. Its sites get numbers that no other run has.
+void add_uses(std::vector<Sighting>& sightings, const LaterUses& run, std::size_t number) {
+  for (auto use : run.uses) {
+    use.site += number << 32U;
+    sightings[use.range.parameter].uses.push_back(use);
+  }
+  for (const auto parameter : run.leaves) {
+    sightings[parameter].has_leaf = true;
+  }
+}
+
+LaterUses uses_of(const Linearization& linearization) {
   const auto reached = linearization.reached_sites();
-  std::vector<Sighting> sightings(selection.treatments.size());
+  LaterUses run;
   for (auto use : linearization.tap().uses()) {
     if (reached[use.site]) {
       use.input.reset();
-      sightings[use.range.parameter].uses.push_back(use);
+      run.uses.push_back(use);
     }
   }
-  for (std::size_t i = 0; i < sightings.size(); ++i) {
-    sightings[i].has_leaf = linearization.tap().leaves()[i].defined();
+  for (std::size_t i = 0; i < linearization.tap().leaves().size(); ++i) {
+    if (linearization.tap().leaves()[i].defined()) {
+      run.leaves.push_back(i);
+    }
   }
-  return sightings;
+  return run;
 }
 
 std::string path_of(const Sighting& sighting) {
@@ -106,7 +118,7 @@ void make_pieces(Selection& selection, const Runner& runner, const std::vector<C
   selection.pieces.clear();
   for (const auto& [parameter, subset] : chosen) {
     selection.paths[parameter] = path_of(sightings[parameter]);
-    const Range whole{.parameter = parameter, .offset = 0, .size = runner.parameters().value(parameter).numel()};
+    const Range whole{.parameter = parameter, .offset = 0, .size = weight_count(runner.parameters().value(parameter))};
     for (auto piece : cut(whole, sightings[parameter])) {
       piece.in_last_layer = std::ranges::count(last_layer, parameter) > 0;
       if (subset.defined()) {
@@ -121,67 +133,54 @@ void make_pieces(Selection& selection, const Runner& runner, const std::vector<C
   find_twins(selection.pieces, sightings);
 }
 
-/// Each piece's gradient, summed over the rows.
-Tensors summed_gradients(Linearization& linearization, const Cotangents& cotangents) {
-  Tensors sums;
-  linearization.pull_back(cotangents, [&](const Jacobian& jacobian) {
-    for (const auto& block : jacobian.blocks) {
-      sums.push_back(block.form == Block::Form::zero
-                         ? at::zeros({1}, jacobian.options)
-                         : transposed_times(block, at::ones({block.g.size(0), 1, 1}, jacobian.options)));
+void note_left_out(const std::vector<Parameter>& parameters, Notes& notes) {
+  std::vector<std::string> names;
+  for (const auto& parameter : parameters) {
+    if (!is_continuous(parameter.value) && parameter.value.numel() > 0) {
+      names.push_back(parameter.name);
     }
-  });
-  return sums;
-}
-
-std::set<std::size_t> distrusted(const Runner& runner, const Selection& selection, const Tensors& inputs) {
-  auto plain = selection;
-  std::ranges::replace(plain.treatments, Treatment::factored, Treatment::dense);
-  Linearization::Context factored_context{.runner = runner, .selection = selection};
-  Linearization::Context plain_context{.runner = runner, .selection = plain};
-  std::set<std::size_t> failed;
-  Linearization::for_each(factored_context, inputs, false, [&](Linearization& factored, std::int64_t first) {
-    const auto noise = Random{.seed = 2, .stream = Stream::probe}.normal_like(first, factored.output());
-    const auto cotangents = Cotangents::dense(noise.unsqueeze(2), /*terms_together=*/true);
-    const auto found = summed_gradients(factored, cotangents);
-    Linearization reference(plain_context, take_rows(inputs, first, noise.size(0)));
-    const auto wanted = summed_gradients(reference, cotangents);
-    double largest = 0;
-    for (const auto& gradient : wanted) {
-      largest = std::max(largest, norm_of(gradient));
-    }
-    // Some gradients are zero by symmetry, and only the others' size says what rounding can leave in them.
-    const auto tolerance = runner.tolerance();
-    for (std::size_t i = 0; i < found.size(); ++i) {
-      if (norm_of(found[i] - wanted[i]) > tolerance * (norm_of(wanted[i]) + (tolerance * largest))) {
-        failed.insert(selection.pieces[i].range.parameter);
-      }
-    }
-  });
-  return failed;
+  }
+  if (!names.empty()) {
+    notes.note("the parameters {} hold integers or truth values, which cannot have a posterior", list_text(names));
+  }
 }
 
 }  // namespace
 
 Selection survey_weights(const Runner& runner, const std::vector<Chosen>& chosen,
-                         const std::vector<std::size_t>& last_layer, const Tensors& inputs, Notes& notes) {
+                         const std::vector<std::size_t>& last_layer, const Tensors& inputs, const Hindsight& hindsight,
+                         Notes& notes) {
   const auto& parameters = runner.parameters().all();
   Selection selection{.treatments = std::vector(parameters.size(), Treatment::constant),
                       .paths = std::vector<std::string>(parameters.size(), "not chosen")};
   for (const auto& one : chosen) {
     selection.treatments[one.parameter] = Treatment::factored;
   }
-  auto sightings = sight(runner, selection, inputs);
+  std::vector<Sighting> sightings(parameters.size());
+  std::string cut;
+  {
+    Linearization::Context context{.runner = runner, .selection = selection};
+    const Linearization linearization(context, inputs);
+    add_uses(sightings, uses_of(linearization), 0);
+    cut = linearization.tap().cut();
+  }
+  for (std::size_t run = 0; run < hindsight.later_uses.size(); ++run) {
+    add_uses(sightings, hindsight.later_uses[run], run + 1);
+  }
   make_pieces(selection, runner, chosen, sightings, last_layer);
-  for (const auto parameter : distrusted(runner, selection, inputs)) {
+  auto dense = misfactored_parameters(runner, selection, take_rows(inputs, inputs.front().size(0) - 1, 1));
+  std::ranges::copy_if(hindsight.precautions.dense, std::inserter(dense, dense.end()),
+                       [&](auto parameter) { return selection.treatments[parameter] != Treatment::constant; });
+  for (const auto parameter : dense) {
     selection.treatments[parameter] = Treatment::dense;
     sightings[parameter] = {.uses = {}, .has_leaf = true};
   }
   make_pieces(selection, runner, chosen, sightings, last_layer);
 
+  const auto cut_off = warn_of_cuts(runner, selection, inputs, cut, notes);
   std::vector<std::string> unused;
   for (const auto& one : chosen) {
-    if (selection.paths[one.parameter] == "unused") {
+    if (selection.paths[one.parameter] == "unused" && std::ranges::count(cut_off, one.parameter) == 0) {
       unused.push_back(parameters[one.parameter].name);
     }
   }
@@ -189,6 +188,7 @@ Selection survey_weights(const Runner& runner, const std::vector<Chosen>& chosen
     notes.note("no gradient reaches {} on the first rows; the posterior of an unused parameter is its prior",
                list_text(unused));
   }
+  note_left_out(parameters, notes);
   return selection;
 }
 

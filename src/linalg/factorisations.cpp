@@ -36,8 +36,24 @@ bool all_finite(const at::Tensor& x) {
   return x.numel() == 0 || at::isfinite(at::stack({x.min(), x.max()})).all().item<bool>();
 }
 
+/// A device's solver may refuse a large matrix, as cuSOLVER's does from about 25,000 rows, or lack the workspace for
+/// it.
+std::optional<Eigenpairs> eigh_anywhere(const at::Tensor& lowers) {
+  try {
+    return factoriser(lowers).eigh(lowers);
+  } catch (const std::exception&) {
+    if (lowers.is_cpu()) {
+      throw;
+    }
+  }
+  const auto on_host = lowers.cpu();
+  const auto pairs = factoriser(on_host).eigh(on_host);
+  return pairs ? std::optional(Eigenpairs{pairs->values.to(lowers.device()), pairs->vectors.to(lowers.device())})
+               : pairs;
+}
+
 std::optional<Eigenpairs> try_eigh(const at::Tensor& lowers) {
-  auto pairs = factoriser(lowers).eigh(lowers);
+  auto pairs = eigh_anywhere(lowers);
   return pairs && all_finite(pairs->values) && all_finite(pairs->vectors) ? pairs : std::nullopt;
 }
 

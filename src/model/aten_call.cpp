@@ -46,6 +46,8 @@ c10::IValue list_argument(Operands items, const c10::Type& item_type) {
       return typed_list<std::int64_t>(items, [](const auto& item) { return scalar_of(item).toLong(); });
     case c10::TypeKind::FloatType:
       return typed_list<double>(items, [](const auto& item) { return scalar_of(item).toDouble(); });
+    case c10::TypeKind::BoolType:
+      return typed_list<bool>(items, [](const auto& item) { return scalar_of(item).toBool(); });
     default:
       TORCH_CHECK(false, "a list of ", item_type.str(), " cannot be an argument");
   }
@@ -174,6 +176,8 @@ void AtenCall::run(const std::vector<c10::IValue>& values, at::Device device, to
   for (auto& result : stack) {
     if (result.isList()) {
       result = list_of(result.toListRef());
+    } else if (!device.is_cpu() && result.isTensor() && result.toTensor().is_cpu() && result.toTensor().dim() > 0) {
+      result = result.toTensor().to(device);  // a packed sequence's lengths: a program keeps everything on one device
     }
   }
 }

@@ -39,6 +39,7 @@ struct GraphNode {
   std::vector<std::string> names{};  ///< For an ATen op, the argument that each input is. The rest take defaults.
   std::vector<GraphBlock> blocks{};
   bool no_grad = false;
+  bool no_autocast = false;  ///< It lies in a region whose types the network chose, and a caller's autocast must keep.
 
   [[nodiscard]] bool is_aten() const { return op.starts_with("aten::"); }
 };
@@ -58,6 +59,7 @@ struct Graph {
   std::map<ValueId, c10::IValue> constants;  ///< None, truth values, numbers, strings, and flat tuples of these.
   std::vector<GraphTensor> tensors;
   std::size_t value_count = 0;
+  std::vector<std::string> warnings{};  ///< As Model::warnings.
 };
 
 /// Drops the nodes and constants that the output does not depend on. Parameters and buffers stay.

@@ -42,6 +42,20 @@ std::string constant_key(const c10::IValue& value) {
   return key;
 }
 
+/// Adds to `needed` the values that those in it are computed from.
+void mark_ancestors(const GraphBlock& block, std::unordered_set<ValueId>& needed) {
+  std::for_each(block.nodes.rbegin(), block.nodes.rend(), [&](const GraphNode& node) {
+    const bool is_needed = std::ranges::any_of(node.outputs, [&](auto value) { return needed.contains(value); });
+    for (const auto& inner : node.blocks) {
+      needed.insert(inner.outputs.begin(), is_needed ? inner.outputs.end() : inner.outputs.begin());
+      mark_ancestors(inner, needed);
+    }
+    if (is_needed && !is_one_of(node.op, "size sizes")) {
+      needed.insert(node.inputs.begin(), node.inputs.end());
+    }
+  });
+}
+
 void refuse_unsupported(const Graph& graph, const GraphBlock& block, bool in_branches) {
   for (const auto& node : block.nodes) {
     if (node.op.starts_with("unsupported")) {
@@ -115,6 +129,10 @@ Values GraphBuilder::emit(GraphNode node, std::size_t results) {
   }
   node.outputs = new_values(results);
   node.no_grad = no_grad_ && node.is_aten();
+  node.no_autocast = no_autocast_ && node.is_aten();
+  if (node.op == "aten::detach") {
+    detached_from_.emplace(node.outputs.at(0), node.inputs.at(0));
+  }
   return open_blocks_.back().nodes.emplace_back(std::move(node)).outputs;
 }
 
@@ -199,6 +217,9 @@ Values GraphBuilder::aten(const std::string& name, NamedValues arguments, std::s
   std::ranges::transform(arguments, std::back_inserter(given), &NamedValues::value_type::second);
   const auto op = find_op(name);
   if (!op) {
+    if (auto outputs = plain_form(*this, name, arguments); outputs && outputs->size() == results) {
+      return *outputs;
+    }
     return unsupported(name, "is not part of this LibTorch. Write that step with standard ops", given, results,
                        results == 0 || base_name(name).ends_with('_'));
   }
@@ -245,6 +266,32 @@ Values GraphBuilder::aten(const std::string& name, NamedValues arguments, std::s
   }
   outputs->resize(results);
   return *outputs;
+}
+
+void GraphBuilder::warn(std::string words) {
+  if (std::ranges::count(graph_.warnings, words) == 0) {
+    graph_.warnings.push_back(std::move(words));
+  }
+}
+
+const GraphTensor* GraphBuilder::stored_tensor(ValueId value) const {
+  while (detached_from_.contains(value)) {
+    value = detached_from_.at(value);
+  }
+  const auto found = std::ranges::find(graph_.tensors, value, &GraphTensor::id);
+  return found == graph_.tensors.end() ? nullptr : &*found;
+}
+
+std::vector<std::string> GraphBuilder::parameters_behind(const Values& values) const {
+  std::unordered_set<ValueId> needed(values.begin(), values.end());
+  mark_ancestors(open_blocks_.front(), needed);
+  std::vector<std::string> names;
+  for (const auto& tensor : graph_.tensors) {
+    if (tensor.role == TensorRole::parameter && needed.contains(tensor.id)) {
+      names.push_back(tensor.named.name);
+    }
+  }
+  return names;
 }
 
 GraphBlock GraphBuilder::block(std::size_t inputs, const Body& body) {

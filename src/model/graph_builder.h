@@ -54,6 +54,16 @@ class GraphBuilder {
   /// Whether autograd ignores the next nodes. Returns the previous setting.
   bool set_no_grad(bool no_grad) { return std::exchange(no_grad_, no_grad); }
 
+  /// Whether the next nodes keep their types under a caller's autocast. Returns the previous setting.
+  bool set_no_autocast(bool no_autocast) { return std::exchange(no_autocast_, no_autocast); }
+
+  /// Adds to Graph::warnings.
+  void warn(std::string words);
+  /// The stored tensor that the value is, or is detached from; null if there is none.
+  [[nodiscard]] const GraphTensor* stored_tensor(ValueId value) const;
+  /// The names of the parameters that these values are computed from. Call it after the last node.
+  [[nodiscard]] std::vector<std::string> parameters_behind(const Values& values) const;
+
   /// What becomes of an op that cannot be stored and only runs on some condition.
   enum class InBranches : std::uint8_t { refuse, stop_when_reached };
   /// Throws unsupported_network.
@@ -74,10 +84,17 @@ class GraphBuilder {
   std::string layer_;
   std::string last_parameter_;
   bool no_grad_ = false;
+  bool no_autocast_ = false;
+  std::unordered_map<ValueId, ValueId> detached_from_;
 };
 
 /// The same computation in storable ops, if `name` needs another form. It may give only the leading results.
 std::optional<Values> rewrite_op(GraphBuilder& builder, const std::string& name, const NamedValues& arguments);
+/// Ops whose kernels take their arguments on trust, have no derivative or exist only for some devices, in plain ops:
+/// grouped products, the statistics and backward passes of norms, and the inner forms of Fourier transforms.
+/// `name` is like "aten::native_layer_norm", and may be another library's.
+std::optional<Values> plain_form(GraphBuilder& builder, std::string_view name, const NamedValues& arguments);
+
 /// The fused attention ops of inference, which have no derivative, in plain ops.
 std::optional<Values> expand_fused_attention(GraphBuilder& builder, std::string_view name,
                                              const NamedValues& arguments);

@@ -36,6 +36,19 @@ class GraphWriter {
       numbers_[constant.first] = next_number_++;
     });
     put_block(graph.body);
+    for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+      if (const auto& input = graph.inputs[i]; input.traced_shape) {
+        record_.put(text("traced/{}/shape", i), *input.traced_shape);
+      } else if (input.is_traced) {
+        record_.put_integer(text("traced/{}/unknown", i), 1);
+      }
+    }
+    if (!without_autocast_.empty()) {
+      record_.put("no_autocast", without_autocast_);
+    }
+    if (!graph.warnings.empty()) {
+      record_.put("warnings", graph.warnings);
+    }
   }
 
   Record finish() && {
@@ -127,6 +140,9 @@ class GraphWriter {
   void put_block(const GraphBlock& block) {
     put_made(block.inputs);
     put_each(block.nodes, [&](const GraphNode& node) {
+      if (node.no_autocast) {
+        without_autocast_.push_back(std::ssize(code_));
+      }
       put_string(node.op);
       put(node.no_grad);
       put_used(node.inputs);
@@ -139,6 +155,7 @@ class GraphWriter {
 
   Record record_;
   Record::Integers code_;
+  Record::Integers without_autocast_;  // where those nodes start in the code
   Record::Strings strings_;
   Record::Reals reals_;
   std::unordered_map<std::string, std::size_t> string_places_;
@@ -156,6 +173,12 @@ class GraphReader {
         string_bytes_left_(string_bytes_per_integer * code_.size()) {
     for (const auto& string : strings_) {
       string_bytes_left_ += 2 * string.size();
+    }
+    if (record.has("no_autocast")) {
+      without_autocast_.insert(record.integers("no_autocast").begin(), record.integers("no_autocast").end());
+    }
+    if (record.has("warnings")) {
+      graph_.warnings = record.strings("warnings");
     }
   }
 
@@ -206,6 +229,14 @@ class GraphReader {
     if (next_flag()) {
       auto& shape = input.shape.emplace();
       repeat([&] { shape.push_back(next(-1, INT64_MAX)); }, most_program_axes);
+    }
+    const auto traced = record_.part(text("traced/{}", graph_.inputs.size()));
+    input.is_traced = !traced.values().empty();
+    if (traced.has("shape")) {
+      const auto& shape = input.traced_shape.emplace(traced.integers("shape"));
+      traced.require(
+          std::ssize(shape) <= most_program_axes && std::ranges::all_of(shape, [](auto size) { return size >= 0; }),
+          "shape");
     }
     return input;
   }
@@ -262,7 +293,8 @@ class GraphReader {
     GraphBlock block;
     block.inputs = next_made();
     repeat([&] {
-      GraphNode node{.op = next_string()};
+      const bool no_autocast = without_autocast_.contains(static_cast<std::int64_t>(position_));
+      GraphNode node{.op = next_string(), .no_autocast = no_autocast};
       node.no_grad = next_flag();
       node.inputs = next_used();
       repeat([&] { node.names.push_back(next_string()); });
@@ -281,6 +313,7 @@ class GraphReader {
   std::size_t position_ = 0;
   std::size_t string_bytes_left_;  // a short stream can name one long string many times
   std::set<std::string> tensor_names_;
+  std::set<std::int64_t> without_autocast_;
   Graph graph_;
 };
 

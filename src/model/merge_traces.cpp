@@ -76,6 +76,7 @@ class TraceMerger {
                         value_of(from_each(steps, [&](const TraceStep* each) -> auto& { return each->arguments[i]; })));
     }
     builder_.set_no_grad(step.no_grad);
+    builder_.set_no_autocast(step.no_autocast);
     const auto results = builder_.aten(full_name(schema), std::move(arguments), step.results.size());
     for (std::size_t i = 0; i < results.size(); ++i) {
       bind(step.results[i], results[i]);

@@ -26,7 +26,9 @@ struct InputSpec {
   std::string name;
   std::optional<at::ScalarType> dtype{};
   std::optional<std::vector<std::int64_t>> shape{};  ///< Of one example; -1 marks an axis that may vary.
-  bool optional = false;  ///< forward also takes an undefined tensor for it, or none if no later input is given.
+  bool optional = false;   ///< forward also takes an undefined tensor for it, or none if no later input is given.
+  bool is_traced = false;  ///< The network is a trace, which may hold for one size of this input alone.
+  std::optional<std::vector<std::int64_t>> traced_shape{};  ///< Of one example of that trace, if it kept any.
 };
 
 /// The batch sizes that forward accepts.
@@ -50,6 +52,9 @@ class Model {
   /// Empty if even the number of inputs is unknown.
   [[nodiscard]] virtual std::vector<InputSpec> inputs() const = 0;
   [[nodiscard]] virtual BatchLimits batch_limits() const = 0;
+  /// What reading the network from its file found that a fit should warn of.
+  [[nodiscard]] virtual std::vector<std::string> warnings() const { return {}; }
+
   /// Whether forward is known to keep no state, so that the library may run it on several threads unasked.
   [[nodiscard]] virtual bool is_stateless() const = 0;
 

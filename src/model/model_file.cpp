@@ -1,6 +1,6 @@
 #include <c10/core/InferenceMode.h>
 
-#include "core/mapped_file.h"
+#include "core/open_file.h"
 #include "core/text.h"
 #include "model/importers.h"
 #include "model/program.h"
@@ -57,10 +57,14 @@ std::shared_ptr<Model> read_by_content(const std::filesystem::path& path, std::s
 }  // namespace
 
 std::shared_ptr<Model> read_model_file(const std::filesystem::path& path, const std::string& output) {
-  const auto file = MappedFile::open(path);
+  std::string head(16, '\0');
+  head.resize(open_file(path).read_at(0, head));
+  if (head.empty()) {
+    refuse_file(path.string(), "it is empty");
+  }
   const c10::InferenceMode usable_by_autograd(false);
   try {
-    return read_by_content(path, file->bytes(), output);
+    return read_by_content(path, head, output);
   } catch (const Error& error) {
     fail(error.code(), "{}: {}", path.string(), error.what());
   } catch (const std::exception& error) {

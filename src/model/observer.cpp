@@ -5,10 +5,25 @@
 
 #include <utility>
 
+#include "model/cudnn_settings.h"
+#include "model/index_check.h"
+#include "model/op_schema.h"
+
 namespace laplace::detail {
 namespace {
 
 thread_local OpObserver* current_observer = nullptr;
+
+/// Calls the observer, with what a GPU needs around the op.
+void call_observer(const c10::OperatorHandle& op, torch::jit::Stack& arguments) {
+  check_indices(op, arguments);
+  const bool is_on_device = !arguments.empty() && arguments[0].isTensor() && arguments[0].toTensor().defined() &&
+                            !arguments[0].toTensor().is_cpu();
+  const auto no_cudnn = is_on_device && is_one_of(base_name(op.operator_name().name), "gru lstm rnn_relu rnn_tanh")
+                            ? hold_cudnn_off()
+                            : nullptr;
+  current_observer->on_op(op, arguments);
+}
 
 void pass_to_observer(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const c10::impl::ExcludeDispatchKeyGuard unobserved(observer_key);
@@ -16,10 +31,10 @@ void pass_to_observer(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   if (current_observer == nullptr) {  // a worker thread that inherited the key
     op.callBoxed(stack);
   } else if (stack->size() == count) {
-    current_observer->on_op(op, *stack);
+    call_observer(op, *stack);
   } else {
     auto own = torch::jit::pop(*stack, count);
-    current_observer->on_op(op, own);
+    call_observer(op, own);
     stack->insert(stack->end(), own.begin(), own.end());
   }
 }

@@ -1,7 +1,9 @@
 #include "model/op_check.h"
 
 #include <ATen/ScalarOps.h>
+#include <ATen/ops/convolution.h>
 #include <ATen/ops/result_type.h>
+#include <c10/core/GradMode.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 #include <c10/util/accumulate.h>
 
@@ -181,6 +183,63 @@ void check_not_empty(const CheckedCall& call) {
   TORCH_CHECK(call.tensor("self").numel() > 0, "the input is empty");
 }
 
+// Its strides then count the tensor's own values, whatever memory lies around them.
+void check_strides(const CheckedCall& call) {
+  const auto& self = call.tensor("self");
+  const auto sizes = call.items("size");
+  const auto strides = call.items("stride");
+  TORCH_CHECK(self.is_contiguous() && sizes.size() == strides.size() &&
+                  (call["storage_offset"].isNone() || self.storage_offset() == 0),
+              "strides are taken only of a contiguous tensor");
+  auto last = call["storage_offset"].isNone() ? 0.0 : static_cast<double>(call["storage_offset"].toInt());
+  TORCH_CHECK(last >= 0, "the offset is negative");
+  for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
+    TORCH_CHECK(sizes[axis].toInt() > 0 && strides[axis].toInt() >= 0, "a size or a stride is too small");
+    last += static_cast<double>(sizes[axis].toInt() - 1) * static_cast<double>(strides[axis].toInt());
+  }
+  TORCH_CHECK(last < static_cast<double>(self.numel()), "the strides reach past the tensor's end");
+}
+
+void check_softmax_backward(const CheckedCall& call) {
+  TORCH_CHECK(call.tensor("grad_output").sizes() == call.tensor("output").sizes() &&
+                  call.tensor("grad_output").dtype() == call.tensor("output").dtype(),
+              "the gradient does not have the output's shape and type");
+}
+
+void check_pooling_backward(const CheckedCall& call) {
+  const auto& gradient = call.tensor("grad_output");
+  const auto& input = call.tensor("self");
+  TORCH_CHECK(input.dim() >= 3 && input.numel() > 0 && gradient.numel() > 0 && gradient.dim() == input.dim() &&
+                  gradient.sizes().slice(0, input.dim() - 2) == input.sizes().slice(0, input.dim() - 2),
+              "the gradient does not have the input's images and channels");
+  if (call["indices"].isTensor()) {
+    const auto guard = unobserved();
+    const auto& places = call.tensor("indices");
+    TORCH_CHECK(places.sizes() == gradient.sizes() &&
+                    places.ge(0).logical_and(places.lt(input.size(-1) * input.size(-2))).all().item<bool>(),
+                "the places of the maxima are not in the input");
+  }
+}
+
+void check_convolution_backward(const CheckedCall& call) {
+  const auto guard = unobserved();
+  const c10::NoGradGuard no_graph;
+  const auto list = [&](std::string_view name) { return call[name].toIntVector(); };
+  const auto output =
+      at::convolution(call.tensor("input"), call.tensor("weight"), {}, list("stride"), list("padding"),
+                      list("dilation"), call["transposed"].toBool(), list("output_padding"), call["groups"].toInt());
+  TORCH_CHECK(output.sizes() == call.tensor("grad_output").sizes() && output.numel() > 0 &&
+                  call.items("output_mask").size() == 3,
+              "the gradient does not have the shape of the convolution's result");
+}
+
+void check_embedding_backward(const CheckedCall& call) {
+  const auto guard = unobserved();
+  const auto& indices = call.tensor("indices");
+  TORCH_CHECK(indices.ge(0).logical_and(indices.lt(call["num_weights"].toInt())).all().item<bool>(),
+              "an index is outside the table");
+}
+
 struct CheckedOps {
   std::string_view names;  // of ops, without an in-place mark; or of an argument that they have
   OpCheck::Rule rule;
@@ -202,6 +261,11 @@ constexpr auto checks_by_op = std::to_array<CheckedOps>({
     {"scaled_dot_product_attention", check_attention},
     {"matrix_power linalg_matrix_power", check_matrix_power},
     {"pdist", check_not_empty},
+    {"as_strided", check_strides},
+    {"_log_softmax_backward_data _softmax_backward_data", check_softmax_backward},
+    {"_adaptive_avg_pool2d_backward avg_pool2d_backward max_pool2d_with_indices_backward", check_pooling_backward},
+    {"convolution_backward", check_convolution_backward},
+    {"embedding_dense_backward", check_embedding_backward},
 });
 
 }  // namespace

@@ -21,6 +21,14 @@ std::string_view base_name(std::string_view name) {
   return name.substr(name.rfind(':') + 1);
 }
 
+std::vector<std::string_view> words_of(std::string_view words) {
+  std::vector<std::string_view> parts;
+  for (std::size_t start = 0; start < words.size(); start += parts.back().size() + 1) {
+    parts.push_back(words.substr(start, words.find(' ', start) - start));
+  }
+  return parts;
+}
+
 bool is_one_of(std::string_view word, std::string_view words) {
   for (std::size_t start = 0; start < words.size();) {
     const auto next = words.substr(start, words.find(' ', start) - start);

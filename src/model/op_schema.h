@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace laplace::detail {
 
@@ -16,6 +17,9 @@ std::optional<c10::OperatorHandle> find_op(const std::string& name);
 std::string full_name(const c10::FunctionSchema& schema);
 /// "add", from "aten::add.Tensor".
 std::string_view base_name(std::string_view name);
+/// The parts of `words` between single spaces.
+std::vector<std::string_view> words_of(std::string_view words);
+
 /// Whether `word` is among `words`, which single spaces separate.
 bool is_one_of(std::string_view word, std::string_view words);
 

@@ -41,6 +41,10 @@ class Plan::Pass {
     if (node.no_grad) {
       no_grad.emplace(false);
     }
+    std::optional<c10::impl::ExcludeDispatchKeyGuard> no_autocast;
+    if (node.no_autocast) {
+      no_autocast.emplace(c10::autocast_dispatch_keyset);
+    }
     try {
       if (step.aten) {
         refuse_change_of_state(step);

@@ -16,6 +16,7 @@ class Program : public Model {
   [[nodiscard]] std::vector<Parameter> buffers() const override { return with_role(TensorRole::buffer); }
   [[nodiscard]] std::vector<InputSpec> inputs() const override { return graph_.inputs; }
   [[nodiscard]] BatchLimits batch_limits() const override { return graph_.batch; }
+  [[nodiscard]] std::vector<std::string> warnings() const override { return graph_.warnings; }
   [[nodiscard]] bool is_stateless() const override { return true; }
 
   [[nodiscard]] std::shared_ptr<void> evaluation_mode() const override { return {}; }

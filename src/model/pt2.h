@@ -22,6 +22,9 @@ Json parse_json(std::string_view json, const Json::parser_callback_t& callback =
 /// The library's own conversion would cast any real number, in range or not. Throws invalid_file.
 std::int64_t integer_of(const Json& number);
 
+/// A size or a stride as it was in the example that the network was exported with.
+std::int64_t example_size(const Json& size);
+
 /// One alternative of the schema's unions, such as {"as_int": 3}.
 struct Union {
   explicit Union(const Json& json);
@@ -49,8 +52,18 @@ class Payloads {
   double copyable_bytes_ = 64 << 20;  // many views, or one with a stride of 0, can be far larger than their storage
 };
 
-/// Makes the program check one of the conditions on its inputs' sizes under which the exporter followed the network.
-void require_guard(GraphBuilder& builder, const NamedValues& inputs, const std::string& code);
+/// One tensor input of an exported program.
+struct ExportedInput {
+  std::string name;
+  ValueId value;
+  const Json* sizes;
+  std::vector<std::string> spellings;  ///< What guards call it, such as "L['batch']['x']" or "L['flat_args'][0]".
+};
+
+/// Makes the program refuse the sizes for which the exporter did not follow the network, and returns the batch sizes
+/// for which it did. Outside them the graph may be the wrong branch.
+BatchLimits require_exported_sizes(GraphBuilder& builder, const Json& program,
+                                   const std::vector<ExportedInput>& inputs);
 
 /// Adds a graph's nodes, given the values of its inputs, and returns its outputs.
 Values translate_graph(GraphBuilder& builder, const Json& graph, const Values& inputs);

@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <array>
+#include <numeric>
 #include <unordered_map>
 
 #include "core/text.h"
@@ -34,10 +36,32 @@ std::string layer_of(const Json& node) {
   return last.substr(start, last.find(',', start) - start);
 }
 
+// A strict export names the function. Any other leaves only a stack in which a `forward` follows a call of `apply`.
+bool is_in_custom_function(const Json& node) {
+  const auto& metadata = node.at("metadata");
+  const auto stack = metadata.value("stack_trace", "");
+  const auto call = stack.find(".apply(");
+  return metadata.value("source_fn_stack", "").find("autograd.Function") != std::string::npos ||
+         (call != std::string::npos && stack.find(", in forward", call) != std::string::npos);
+}
+
+// The ops that autocast runs in low precision. It runs others in float32, or leaves them alone.
+bool runs_in_low_precision(std::string_view name) {
+  return name.starts_with("conv") ||
+         is_one_of(name,
+                   "addbmm addmm addmv addr baddbmm bmm chain_matmul einsum linalg_multi_dot "
+                   "linalg_vecdot linear matmul mm mv prelu scaled_dot_product_attention tensordot");
+}
+
 class GraphTranslator {
  public:
-  GraphTranslator(GraphBuilder& builder, const Json& graph, int depth, bool autocast)
-      : builder_(builder), graph_(graph), depth_(depth), autocast_(autocast) {}
+  /// The results of ops in custom autograd functions are added to `in_custom_functions`.
+  GraphTranslator(GraphBuilder& builder, const Json& graph, int depth, bool autocast, Values& in_custom_functions)
+      : builder_(builder),
+        graph_(graph),
+        depth_(depth),
+        autocast_(autocast),
+        in_custom_functions_(in_custom_functions) {}
 
   Values translate(const Values& inputs) {
     if (depth_ > deepest_block || inputs.size() != graph_.at("inputs").size()) {
@@ -165,7 +189,11 @@ class GraphTranslator {
       bind_all(names, higher_order(target.substr(target.rfind('.') + 1), node, names.size()));
     } else if (target.starts_with(ops)) {
       auto name = target.substr(ops.size(), target.ends_with(".default") ? target.rfind('.') - ops.size() : SIZE_MAX);
-      bind_all(outputs, call(name.replace(name.find('.'), 1, "::"), node));
+      const auto results = call(name.replace(name.find('.'), 1, "::"), node);
+      bind_all(outputs, results);
+      if (is_in_custom_function(node)) {
+        in_custom_functions_.insert(in_custom_functions_.end(), results.begin(), results.end());
+      }
     } else {
       bind_all(outputs, {arithmetic(builtin_for(target), operands(node, 0))});
     }
@@ -200,17 +228,23 @@ class GraphTranslator {
     const auto op = find_op(name);
     const bool gives_floats = op && at::isFloatingType(result_type);
     // Autocast's own casts are not in the graph, but the types of the results show where they were.
-    const bool casts =
-        autocast_ && gives_floats && !op->schema().hasAnyAliasInfo() &&
-        (result_type == at::kFloat || base_name(name).starts_with("conv") ||
-         is_one_of(base_name(name), "addbmm addmm baddbmm bmm linear matmul mm prelu scaled_dot_product_attention"));
+    const bool casts = autocast_ && gives_floats && !op->schema().hasAnyAliasInfo() &&
+                       (result_type == at::kFloat || runs_in_low_precision(base_name(name)));
+    const auto cast = [&](const Json& tensor) {
+      const bool differs = casts && at::isFloatingType(float_type_of(tensor)) && float_type_of(tensor) != result_type;
+      return differs ? converted(value_of(tensor), result_type) : value_of(tensor);
+    };
     NamedValues arguments;
     bool has_tensor = false;
     for (const auto& input : node.at("inputs")) {
       const auto& argument = input.at("arg");
-      auto value = value_of(argument);
-      if (casts && at::isFloatingType(float_type_of(argument)) && float_type_of(argument) != result_type) {
-        value = builder_.op("to.dtype", {{"self", value}, {"dtype", builder_.constant(result_type)}});
+      auto value = cast(argument);
+      if (casts && argument.contains("as_tensors")) {
+        Values items;
+        for (const auto& item : argument.at("as_tensors")) {
+          items.push_back(cast({{"as_tensor", item}}));
+        }
+        value = builder_.tuple(items);
       }
       has_tensor = has_tensor || argument.contains("as_tensor");
       arguments.emplace(input.at("name").get<std::string>(), value);
@@ -219,22 +253,66 @@ class GraphTranslator {
     if (!has_tensor && gives_floats && op->schema().argumentIndexWithName("dtype")) {
       arguments["dtype"] = builder_.constant(result_type);
     }
+    if (name == "aten::as_strided") {
+      arguments["self"] = in_order_of_memory(node.at("inputs").at(0).at("arg"));
+    }
     return builder_.aten(name, std::move(arguments), outputs.size());
+  }
+
+  ValueId converted(ValueId tensor, at::ScalarType dtype) {
+    return builder_.op("to.dtype", {{"self", tensor}, {"dtype", builder_.constant(dtype)}});
+  }
+
+  // Strides count the memory that the tensor had when it was exported, which another kernel may lay out otherwise.
+  ValueId in_order_of_memory(const Json& tensor) {
+    const auto& meta = graph_.at("tensor_values").at(tensor.at("as_tensor").at("name").get<std::string>());
+    const auto& strides = meta.at("strides");
+    std::vector<std::int64_t> order(strides.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater(), [&](auto axis) { return example_size(strides.at(axis)); });
+    double values = 1;
+    bool is_dense = example_size(meta.at("storage_offset")) == 0;
+    for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+      const auto size = example_size(meta.at("sizes").at(*axis));
+      is_dense &= size == 1 || static_cast<double>(example_size(strides.at(*axis))) == values;
+      values *= static_cast<double>(size);
+    }
+    if (!is_dense) {
+      return builder_.unsupported("aten::as_strided", "takes strides of part of a tensor. Call contiguous() first", {},
+                                  1, false)[0];
+    }
+    const auto permuted = builder_.op("permute", {{"self", value_of(tensor)}, {"dims", builder_.constant(order)}});
+    return builder_.op("contiguous", {{"self", permuted}});
   }
 
   Values higher_order(const std::string& name, const Json& node, std::size_t results) {
     const auto argument = [&](std::size_t i) -> const Json& { return node.at("inputs").at(i).at("arg"); };
     const auto inner = [&](std::size_t i, const Values& inputs, bool autocast) {
-      return GraphTranslator(builder_, argument(i).at("as_graph").at("graph"), depth_ + 1, autocast).translate(inputs);
+      return GraphTranslator(builder_, argument(i).at("as_graph").at("graph"), depth_ + 1, autocast,
+                             in_custom_functions_)
+          .translate(inputs);
     };
     if (name == "wrap_with_set_grad_enabled") {
-      const bool outer = builder_.set_no_grad(!argument(0).at("as_bool").get<bool>());
+      // A strict export puts a custom function's forward under no_grad, and drops the backward that bridged it.
+      const auto& nodes = argument(1).at("as_graph").at("graph").at("nodes");
+      const bool is_function = !nodes.empty() && std::all_of(nodes.begin(), nodes.end(), is_in_custom_function);
+      const bool outer = builder_.set_no_grad(!argument(0).at("as_bool").get<bool>() && !is_function);
       auto outputs = inner(1, operands(node, 2), autocast_);
       builder_.set_no_grad(outer);
       return outputs;
     }
     if (name == "wrap_with_autocast") {
-      return inner(4, operands(node, 5), argument(2).at("as_bool").get<bool>());
+      // Under a caller's autocast the region's operands arrive in other types than they were exported with.
+      auto inputs = operands(node, 5);
+      for (std::size_t i = 0; i < inputs.size() && inputs.size() + 5 == node.at("inputs").size(); ++i) {
+        const auto dtype = float_type_of(argument(i + 5));
+        const bool may_differ = at::isFloatingType(dtype) && builder_.stored_tensor(inputs[i]) == nullptr;
+        inputs[i] = may_differ ? converted(inputs[i], dtype) : inputs[i];
+      }
+      const bool outer = builder_.set_no_autocast(true);
+      auto outputs = inner(4, inputs, argument(2).at("as_bool").get<bool>());
+      builder_.set_no_autocast(outer);
+      return outputs;
     }
     if (name == "cond") {
       const auto inputs = operands(node, 3);
@@ -249,13 +327,24 @@ class GraphTranslator {
   const Json& graph_;
   int depth_;
   bool autocast_;
+  Values& in_custom_functions_;
   std::unordered_map<std::string, ValueId> values_;
 };
 
 }  // namespace
 
 Values translate_graph(GraphBuilder& builder, const Json& graph, const Values& inputs) {
-  return GraphTranslator(builder, graph, 0, false).translate(inputs);
+  Values in_custom_functions;
+  auto outputs = GraphTranslator(builder, graph, 0, false, in_custom_functions).translate(inputs);
+  if (const auto names = builder.parameters_behind(in_custom_functions); !names.empty()) {
+    builder.warn(text(
+        "the export dropped the backward of a custom autograd function, so the gradients of {} go through the ops of "
+        "its "
+        "forward. That is exact unless the backward was no true derivative, as in a straight-through estimator; write "
+        "such a function as x + (f(x) - x).detach()",
+        list_text(names)));
+  }
+  return outputs;
 }
 
 }  // namespace laplace::detail::pt2

@@ -1,10 +1,11 @@
+#include "model/pt2_guards.h"
+
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <stdexcept>
 
-#include "core/text.h"
-#include "model/pt2.h"
+#include "model/builtins.h"
 
 namespace laplace::detail::pt2 {
 namespace {
@@ -34,16 +35,41 @@ constexpr auto guard_operators = std::to_array<GuardOperator>({
     {"%", "mod", 5},
 });
 
-// Reads Python such as "(L['x'].size()[1] % 2) == 0". Throws invalid_argument at anything else.
+constexpr auto guard_functions = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"(", "number"},
+    {"max(", "max"},
+    {"min(", "min"},
+    {"abs(", "abs"},
+    {"int(", "int"},
+    {"math.floor(", "floor"},
+    {"math.ceil(", "ceil"},
+    {"math.trunc(", "int"},
+    {"math.sqrt(", "sqrt"},
+    {"torch._sym_sqrt(", "sqrt"},
+    {"torch.sym_float(", "float"},
+    {"torch.sym_max(", "max"},
+    {"torch.sym_min(", "min"},
+    {"torch.sym_ite(", "choose"},
+    {"Integer(", "number"},
+    {"Add(", "add"},
+    {"Mul(", "mul"},
+    {"Pow(", "pow"},
+    {"FloorDiv(", "floordiv"},
+    {"Mod(", "mod"},
+    {"PythonMod(", "mod"},
+    {"Max(", "max"},
+    {"Min(", "min"},
+});
+
+// Throws invalid_argument at anything that it cannot read.
 class GuardParser {
  public:
-  GuardParser(GraphBuilder& builder, const NamedValues& inputs, std::string_view code)
-      : builder_(builder), inputs_(inputs), rest_(code) {}
+  GuardParser(std::string_view code, const SizeNames& names) : names_(names), rest_(code) {}
 
-  ValueId parse() {
-    const auto value = expression(1);
+  SizeFormula parse() {
+    auto formula = expression(1);
     expect(rest_.empty());
-    return value;
+    return formula;
   }
 
  private:
@@ -60,6 +86,14 @@ class GuardParser {
     return found;
   }
 
+  // What comes before `end`, which is taken too.
+  std::string_view take_up_to(std::string_view end) {
+    const auto part = rest_.substr(0, rest_.find(end));
+    rest_.remove_prefix(part.size());
+    expect(take(end));
+    return part;
+  }
+
   template <typename Number>
   Number number() {
     Number value{};
@@ -69,9 +103,18 @@ class GuardParser {
     return value;
   }
 
-  ValueId expression(int least_precedence) {
+  // A formula is walked by recursion, so its size is bounded.
+  SizeFormula applied(std::string_view builtin, std::vector<SizeFormula> operands) {
+    constexpr int most_operations = 256;
+    const auto* found = find_builtin(builtin);
+    expect(++operations_ <= most_operations && operands.size() >= found->least_operands &&
+           operands.size() <= found->most_operands);
+    return {.builtin = builtin, .operands = std::move(operands)};
+  }
+
+  SizeFormula expression(int least_precedence) {
     expect(++depth_ <= deepest_block);
-    auto value = operand();
+    auto formula = operand();
     while (take("")) {
       const auto* next =
           std::ranges::find_if(guard_operators, [&](const auto& op) { return rest_.starts_with(op.token); });
@@ -79,71 +122,93 @@ class GuardParser {
         break;
       }
       take(next->token);
-      value = builder_.builtin(next->builtin, {value, expression(next->precedence + 1)});
+      formula = applied(next->builtin, {std::move(formula), expression(next->precedence + 1)});
     }
     --depth_;
-    return value;
+    return formula;
   }
 
-  Values arguments() {
-    Values values{expression(1)};
+  SizeFormula call(std::string_view builtin) {
+    std::vector operands{expression(1)};
     while (take(",")) {
-      values.push_back(expression(1));
+      if (operands.size() == 2 && builtin != "choose") {  // SymPy's sums and products have any number
+        operands = {applied(builtin, std::move(operands))};
+      }
+      operands.push_back(expression(1));
     }
     expect(take(")"));
-    return values;
+    return applied(builtin, std::move(operands));
   }
 
-  ValueId operand() {
-    constexpr auto functions =
-        std::to_array<std::pair<std::string_view, std::string_view>>({{"(", "number"},
-                                                                      {"max(", "max"},
-                                                                      {"min(", "min"},
-                                                                      {"abs(", "abs"},
-                                                                      {"math.floor(", "floor"},
-                                                                      {"math.ceil(", "ceil"},
-                                                                      {"math.trunc(", "int"},
-                                                                      {"torch.sym_float(", "float"}});
-    for (const auto& [token, builtin] : functions) {
+  SizeFormula operand() {
+    for (const auto& [token, builtin] : guard_functions) {
       if (take(token)) {
-        return builder_.builtin(builtin, arguments());
+        return call(builtin);
       }
     }
     if (take("not ")) {
-      return builder_.builtin("not", {expression(3)});
+      return applied("not", {expression(3)});
     }
     if (take("-")) {
-      return builder_.builtin("neg", {expression(6)});
+      return applied("neg", {expression(6)});
     }
-    if (take("L['")) {
-      const auto input = inputs_.find(rest_.substr(0, rest_.find('\'')));
-      expect(input != inputs_.end() && take(input->first) && take("'].size()["));
+    if (take("Symbol('")) {
+      const auto symbol = names_.symbols.find(take_up_to("'"));
+      take_up_to(")");
+      expect(symbol != names_.symbols.end());
+      return symbol->second;
+    }
+    if (rest_.starts_with("L[")) {
+      const auto input = names_.inputs.find(take_up_to(".size()["));
       const auto axis = number<std::int64_t>();
-      expect(take("]") && axis > 0);  // the batch has limits of its own
-      return builder_.builtin("size", {input->second, builder_.constant(axis)});
+      expect(input != names_.inputs.end() && take("]"));
+      return {.axis = Axis(input->second, axis)};
     }
     const auto after_digits = rest_.substr(std::min(rest_.find_first_not_of("0123456789"), rest_.size()));
-    return after_digits.starts_with('.') ? builder_.constant(number<double>())
-                                         : builder_.constant(number<std::int64_t>());
+    return {.number =
+                after_digits.starts_with('.') ? c10::IValue(number<double>()) : c10::IValue(number<std::int64_t>())};
   }
 
-  GraphBuilder& builder_;
-  const NamedValues& inputs_;
+  const SizeNames& names_;
   std::string_view rest_;
   int depth_ = 0;
+  int operations_ = 0;
 };
 
 }  // namespace
 
-void require_guard(GraphBuilder& builder, const NamedValues& inputs, const std::string& code) {
-  if (code.ends_with("!= 1") || code.ends_with("> 1")) {  // the exporter assumes this of every size that varies
-    return;
+c10::IValue SizeFormula::evaluate(const std::function<std::int64_t(Axis)>& size_of) const {
+  if (builtin.empty()) {
+    return axis ? c10::IValue(size_of(*axis)) : number;
   }
+  std::vector<c10::IValue> values;
+  std::ranges::transform(operands, std::back_inserter(values), [&](const auto& one) { return one.evaluate(size_of); });
+  return find_builtin(builtin)->run(values);
+}
+
+ValueId SizeFormula::emit(GraphBuilder& builder, const std::function<ValueId(Axis)>& size_of) const {
+  if (builtin.empty()) {
+    return axis ? size_of(*axis) : builder.constant(number);
+  }
+  Values values;
+  std::ranges::transform(operands, std::back_inserter(values),
+                         [&](const auto& one) { return one.emit(builder, size_of); });
+  return builder.builtin(builtin, values);
+}
+
+std::vector<Axis> SizeFormula::axes() const {
+  std::vector<Axis> all(axis ? 1 : 0, axis.value_or(Axis()));
+  for (const auto& operand : operands) {
+    std::ranges::copy(operand.axes(), std::back_inserter(all));
+  }
+  return all;
+}
+
+std::optional<SizeFormula> parse_formula(std::string_view code, const SizeNames& names) {
   try {
-    builder.require(GuardParser(builder, inputs, code).parse(),
-                    text("it was exported for sizes with {}. Export it again with an example of this size", code));
+    return GuardParser(code, names).parse();
   } catch (const std::invalid_argument&) {
-    return;  // about strides, or the batch
+    return std::nullopt;
   }
 }
 

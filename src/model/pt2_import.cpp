@@ -34,6 +34,24 @@ std::vector<std::string> keys_of(const Json& spec, const Json& module) {
   return result;
 }
 
+// How Python reaches each leaf of a pytree from its root, such as "['ids'][0]", in the order of list_leaves.
+void list_subscripts(const Json& spec, const Json& module, const std::string& path, std::vector<std::string>& leaves) {
+  if (spec.at("type").is_null()) {
+    leaves.push_back(path);
+    return;
+  }
+  const auto type = spec.at("type").get<std::string>();
+  const auto keys = keys_of(spec, module);
+  const auto& children = spec.at("children_spec");
+  for (std::size_t i = 0; i < children.size(); ++i) {
+    const bool is_mapping = type.ends_with("dict") || type.ends_with("Dict");
+    const auto step = keys.size() != children.size() ? text("[{}]", i)
+                      : is_mapping                   ? text("['{}']", keys[i])
+                                                     : "." + keys[i];
+    list_subscripts(children.at(i), module, path + step, leaves);
+  }
+}
+
 // The leaves of a pytree, in the order in which the graph takes or returns them.
 void list_leaves(const Json& spec, const Json& module, const OutputChoice& path, std::vector<OutputChoice>& leaves) {
   if (std::ranges::count(path.position, '.') > deepest_block || path.name.size() > longest_path) {
@@ -70,7 +88,7 @@ class Importer {
       if (spec.kind == "buffer_mutation" || spec.kind == "parameter_mutation") {
         fail(ErrorCode::unsupported_network,
              "the network changes its own tensors as it runs, as in training mode. Call .eval() on it first, then "
-             "export it");
+             "export it. An embedding with max_norm needs an export without run_decompositions()");
       }
       if (spec.kind != "user_output") {
         continue;
@@ -100,15 +118,21 @@ class Importer {
   Values add_inputs() {
     const auto& specs = module_.at("signature").at("input_specs");
     const auto paths = leaves("in_spec");
+    std::vector<std::string> subscripts;
+    list_subscripts(parse_json(call_.at("in_spec").get<std::string>()).at(1), module_, "", subscripts);
     auto values = add_tensors(specs);
     for (std::size_t i = 0, leaf = 0; i < specs.size(); ++i) {
       const Union spec(specs.at(i));
       if (spec.kind == "user_input" && spec.value.at("arg").contains("as_tensor")) {
         values[i] = add_input(spec.value.at("arg").at("as_tensor").at("name").get<std::string>(), paths.at(leaf));
+        inputs_.back().spellings = spellings_of(subscripts.at(leaf), leaf, inputs_.back().name);
       } else if (spec.kind == "user_input" && Union(spec.value.at("arg")).kind.starts_with("as_sym")) {
         fail(ErrorCode::unsupported_network, "an input of the network is a number that may vary. Make it a tensor");
       }
       leaf += spec.kind == "user_input" || spec.kind == "constant_input" ? 1 : 0;
+    }
+    if (!inputs_.empty()) {
+      batch_ = require_exported_sizes(builder_, program_, inputs_);
     }
     if (batch_.least > largest_least_batch) {
       fail(ErrorCode::unsupported_network,
@@ -118,9 +142,6 @@ class Importer {
     if (inputs_.empty() || batch_.least > batch_.most) {
       fail(ErrorCode::unsupported_network,
            "the network needs inputs that all have the examples along their first axis");
-    }
-    for (const auto& guard : program_.value("guards_code", std::vector<std::string>())) {
-      require_guard(builder_, inputs_, guard);
     }
     return values;
   }
@@ -181,7 +202,7 @@ class Importer {
     const auto& meta = graph_.at("tensor_values").at(placeholder);
     const auto& sizes = meta.at("sizes");
     InputSpec spec{input_name(placeholder, path), dtype_of(meta.at("dtype")), std::vector<std::int64_t>()};
-    if (inputs_.contains(spec.name)) {
+    if (std::ranges::count(inputs_, spec.name, &ExportedInput::name) > 0) {
       spec.name = placeholder;
     }
     if (sizes.empty()) {
@@ -195,55 +216,39 @@ class Importer {
       }
     }
     const auto input = builder_.input(spec);
-    inputs_.emplace(spec.name, input);
-    const auto batch = range_of(sizes.at(0));
-    batch_ = {std::max(batch_.least, batch.least), std::min(batch_.most, batch.most)};
-    for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
-      if (sizes.at(axis).contains("as_expr")) {
-        constrain(input, spec.name, static_cast<std::int64_t>(axis), sizes.at(axis));
-      }
-    }
+    inputs_.push_back({.name = spec.name, .value = input, .sizes = &sizes, .spellings = {}});
     return input;
   }
 
-  [[nodiscard]] BatchLimits range_of(const Json& size) const {
-    if (size.contains("as_int")) {
-      return {integer_of(size.at("as_int")), integer_of(size.at("as_int"))};
+  // A strict export's guards count the leaves. Any other's start from forward's arguments, and the file does not have
+  // the names of *args and **kwargs, so each name that its guards use is tried.
+  [[nodiscard]] std::vector<std::string> spellings_of(const std::string& subscripts, std::size_t leaf,
+                                                      const std::string& name) const {
+    const bool is_positional = subscripts.starts_with("[0]");
+    const auto within = subscripts.substr(std::min<std::size_t>(3, subscripts.size()));
+    std::vector<std::string> spellings{text("L['flat_args'][{}]", leaf),
+                                       is_positional ? text("L['{}']", name) : "L" + within};
+    const auto names = call_.value("forward_arg_names", Json::array());
+    const auto rest = within.substr(std::min(within.size() - 1, within.find(']')) + 1);
+    const auto position = is_positional ? std::stoul(within.substr(1)) : SIZE_MAX;
+    if (const auto argument = position < names.size() ? names.at(position).get<std::string>() : ""; !argument.empty()) {
+      spellings.push_back(text("L['{}']{}", argument, rest));
+      const auto mark = argument.rfind('_');  // "args_1" is the second of *args
+      spellings.push_back(text("L['{}'][{}]{}", argument.substr(0, mark), argument.substr(mark + 1), rest));
     }
-    const auto expression = size.at("as_expr").at("expr_str").get<std::string>();
-    const auto start = expression.find('\'') + 1;
-    const auto symbol = expression.substr(start, expression.find('\'', start) - start);
-    const auto& ranges = program_.at("range_constraints");
-    if (!expression.starts_with("Symbol(") || !ranges.contains(symbol)) {
-      return {};
+    for (const auto& guard :
+         is_positional ? std::vector<std::string>() : program_.value("guards_code", std::vector<std::string>())) {
+      for (auto end = guard.find(within + ".size()"); end != std::string::npos;
+           end = guard.find(within + ".size()", end + 1)) {
+        const auto start = guard.rfind("L['", end);
+        if (const auto root = start == std::string::npos ? "" : guard.substr(start, end - start);
+            std::ranges::count(root, '[') == 1 && root.ends_with("']") &&
+            std::count(names.begin(), names.end(), root.substr(3, root.size() - 5)) == 0) {
+          spellings.push_back(root + within);
+        }
+      }
     }
-    const auto bound = [&](const char* which, std::int64_t otherwise) {
-      const auto& value = ranges.at(symbol).at(which);
-      return value.is_null() ? otherwise : integer_of(value);
-    };
-    const auto least = bound("min_val", 1);
-    return {least <= 2 ? 1 : least, bound("max_val", INT64_MAX)};  // as PyTorch reads a lower bound of 2
-  }
-
-  // Outside the exported range, the graph may be the wrong branch of the network.
-  void constrain(ValueId input, const std::string& name, std::int64_t axis, const Json& size) {
-    const auto actual = builder_.builtin("size", {input, builder_.constant(axis)});
-    const auto place = text("axis {} of '{:.200}'", axis, name);
-    const auto check = [&](const char* relation, ValueId other, const std::string& wanted) {
-      builder_.require(builder_.builtin(relation, {actual, other}), text("it was exported for {} {}", place, wanted));
-    };
-    const auto [first, is_new] = axes_.try_emplace(size.at("as_expr").at("expr_str").get<std::string>(), actual, place);
-    if (!is_new) {
-      check("eq", first->second.first, "as long as " + first->second.second);
-      return;
-    }
-    const auto [least, most] = range_of(size);
-    if (axis > 0 && least > 1) {
-      check("ge", builder_.constant(least), text("of at least {}", least));
-    }
-    if (axis > 0 && most < INT64_MAX) {
-      check("le", builder_.constant(most), text("of at most {}", most));
-    }
+    return spellings;
   }
 
   const Json& program_;
@@ -253,9 +258,8 @@ class Importer {
   Payloads payloads_;
   GraphBuilder builder_;
   BatchLimits batch_;
-  NamedValues inputs_;
+  std::vector<ExportedInput> inputs_;
   std::set<std::string> state_names_;
-  std::map<std::string, std::pair<ValueId, std::string>> axes_;  // the first axis of each symbolic size
 };
 
 }  // namespace

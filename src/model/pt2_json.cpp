@@ -56,6 +56,10 @@ std::int64_t integer_of(const Json& number) {
              : number.get<std::int64_t>();
 }
 
+std::int64_t example_size(const Json& size) {
+  return integer_of((size.contains("as_expr") ? size.at("as_expr").at("hint") : size).at("as_int"));
+}
+
 Union::Union(const Json& json) : value(only_value(json)) {
   kind = json.begin().key();
 }

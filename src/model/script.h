@@ -26,6 +26,14 @@ struct Translation {
 /// The graph holds the module's own parameters and buffers.
 Translation translate(const jit::Module& module, jit::Graph& forward, const std::string& output);
 
+/// What torch.jit.trace keeps of its examples: a dictionary from each method's name to a list of them, or None.
+using TracedInputs = c10::IValue;
+
+TracedInputs read_traced_inputs(const std::filesystem::path& path);
+
+/// Sets InputSpec::is_traced and traced_shape. A module that kept no examples is judged by its `forward`.
+void mark_traced_inputs(Graph& graph, const jit::Module& module, const jit::Graph& forward, const TracedInputs& traced);
+
 /// Any node without blocks or objects.
 Values translate_op(GraphBuilder& builder, const jit::Node& node, const Values& inputs);
 

@@ -99,10 +99,13 @@ class ScriptTranslator {
       if (!tensor.defined()) {
         return builder_.constant({});
       }
-      const auto is_it = [&](const auto& known) {
-        return may_be_named ? is_same_memory(known.first, tensor) : known.first.is_same(tensor);
+      // A buffer or a constant may lie on a parameter's memory, and is not that parameter.
+      const auto is_tied = [&](const auto& other) {
+        return may_be_named && is_same_memory(other.first, tensor) &&
+               other.first.requires_grad() == tensor.requires_grad();
       };
-      const auto known = std::ranges::find_if(tensors_, is_it);
+      auto known = std::ranges::find_if(tensors_, [&](const auto& other) { return other.first.is_same(tensor); });
+      known = known != tensors_.end() ? known : std::ranges::find_if(tensors_, is_tied);
       return known != tensors_.end()
                  ? known->second
                  : tensors_.emplace_back(tensor, builder_.tensor(TensorRole::constant, {"", tensor.detach()})).second;

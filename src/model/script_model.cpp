@@ -150,9 +150,11 @@ class ScriptModel final : public Program {
   bool is_shared_;
 };
 
-std::shared_ptr<Model> translated(const jit::Module& module, const std::string& output, bool is_shared) {
+std::shared_ptr<Model> translated(const jit::Module& module, const std::string& output, const TracedInputs& traced,
+                                  bool is_shared) {
   auto forward = evaluation_graph(module);
   auto translation = translate(module, *forward, output);
+  mark_traced_inputs(translation.graph, module, *forward, traced);
   return std::make_shared<ScriptModel>(module, std::move(forward), std::move(translation), is_shared);
 }
 
@@ -162,7 +164,7 @@ std::shared_ptr<Model> translated(const jit::Module& module, const std::string& 
 std::shared_ptr<Model> script_model(const torch::jit::Module& module, const std::string& output) {
   const c10::InferenceMode usable_by_autograd(false);
   try {
-    return script::translated(module, output, /*is_shared=*/true);
+    return script::translated(module, output, module.retrieve_traced_inputs(), /*is_shared=*/true);
   } catch (const Error& error) {
     throw Error(ErrorCode::unsupported_network, error.what());
   } catch (const std::exception& error) {
@@ -171,13 +173,8 @@ std::shared_ptr<Model> script_model(const torch::jit::Module& module, const std:
 }
 
 std::shared_ptr<Model> import_script(const std::filesystem::path& path, const std::string& output) {
-  // It warns, on stderr, of each parameter that had Python attributes.
-  struct Silence : c10::WarningHandler {
-    void process(const c10::Warning& /*warning*/) override {}
-  } silence;
-  const c10::WarningUtils::WarningHandlerGuard silenced(&silence);
   const auto module = torch::jit::load(path.string(), at::kCPU, /*load_debug_files=*/false);
-  auto model = script::translated(module, output, /*is_shared=*/false);
+  auto model = script::translated(module, output, script::read_traced_inputs(path), /*is_shared=*/false);
   for (const auto& parameter : module.parameters()) {
     parameter.set_requires_grad(false);
   }

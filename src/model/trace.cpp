@@ -1,11 +1,15 @@
 #include "model/trace.h"
 
+#include <ATen/autocast_mode.h>
+#include <c10/util/ScopeExit.h>
+
 #include <ATen/ops/full.h>
 #include <ATen/ops/linspace.h>
 #include <c10/core/InferenceMode.h>
 #include <torch/csrc/autograd/function.h>
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "core/tensor_memory.h"
@@ -31,6 +35,28 @@ at::Tensor made_up_input(const at::Tensor& example, std::int64_t batch, std::siz
   return at::full(shape, is_one ? 1 : 0, example.scalar_type()).to(example.device());
 }
 
+/// Whether the sizes of the op's results follow the values of its arguments.
+bool selects_by_value(std::string_view name, const torch::jit::Stack& arguments) {
+  const auto is_mask = [](const c10::IValue& index) {
+    return index.isTensor() && index.toTensor().defined() && index.toTensor().element_size() == 1;
+  };
+  return is_one_of(name, "argwhere masked_select nonzero nonzero_numpy _unique2 unique_consecutive unique_dim") ||
+         (name == "where" && arguments.size() == 1) ||
+         (name == "index" && std::ranges::any_of(arguments[1].toListRef(), is_mask));
+}
+
+std::vector<std::size_t> tensors_in(const std::vector<TraceOperand>& operands) {
+  std::vector<std::size_t> tensors;
+  for (const auto& operand : operands) {
+    if (operand.tensor) {
+      tensors.push_back(*operand.tensor);
+    } else if (operand.items) {
+      std::ranges::copy(tensors_in(*operand.items), std::back_inserter(tensors));
+    }
+  }
+  return tensors;
+}
+
 class Tracer final : public OpObserver {
  public:
   Trace run(const Model& model, const Tensors& inputs) && {
@@ -49,8 +75,15 @@ class Tracer final : public OpObserver {
         trace_.named.push_back({0, role, std::move(named)});
       }
     }
+    // With autocast seemingly on, a region in which the network turns it off shows. The ops themselves run without it.
+    device_ = inputs[0].device().type();
+    const auto restore = c10::make_scope_exit([this, before = at::autocast::is_autocast_enabled(device_)] {
+      at::autocast::set_autocast_enabled(device_, before);
+    });
+    at::autocast::set_autocast_enabled(device_, true);
     const auto output = observe([&] { return model.forward(inputs); });
     trace_.output = find(output, "the output").index;
+    refuse_counts_that_only_the_code_reads();
     return std::move(trace_);
   }
 
@@ -58,7 +91,9 @@ class Tracer final : public OpObserver {
     const auto& schema = op.schema();
     const auto name = base_name(schema.name());
     const auto arguments = stack;
-    TraceStep step{.op = op, .no_grad = !c10::GradMode::is_enabled()};
+    TraceStep step{
+        .op = op, .no_grad = !c10::GradMode::is_enabled(), .no_autocast = !at::autocast::is_autocast_enabled(device_)};
+    const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
     from_input_ = false;
     for (const auto& argument : arguments) {
       step.arguments.push_back(operand(argument, schema.name()));
@@ -87,6 +122,9 @@ class Tracer final : public OpObserver {
                                   arguments[0].toTensor().sizes() == arguments[1].toTensor().sizes() &&
                                   !is_same_memory(arguments[0].toTensor(), arguments[1].toTensor());
     if (is_open_question || std::ranges::any_of(step.results, [](const auto& r) { return r.tensor || r.items; })) {
+      if (from_input_ && selects_by_value(name, arguments)) {
+        selections_.insert(trace_.steps.size());
+      }
       trace_.steps.push_back(std::move(step));
     }
   }
@@ -107,6 +145,23 @@ class Tracer final : public OpObserver {
 
   [[noreturn]] void refuse(std::string_view user, std::string_view why) const {
     fail(ErrorCode::unsupported_network, "the network cannot be stored: {}, {}, {}", user, place(), why);
+  }
+
+  // Reading a size is no op. A selection that the output does not use was made for its size, as to skip an idle expert.
+  void refuse_counts_that_only_the_code_reads() const {
+    std::set<std::size_t> needed{trace_.output};
+    for (auto index = trace_.steps.size(); index-- > 0;) {
+      const auto& step = trace_.steps[index];
+      if (step.op.schema().is_mutable() ||
+          std::ranges::any_of(tensors_in(step.results), [&](auto tensor) { return needed.contains(tensor); })) {
+        std::ranges::copy(tensors_in(step.arguments), std::inserter(needed, needed.end()));
+      } else if (selections_.contains(index)) {
+        fail(ErrorCode::unsupported_network,
+             "the network cannot be stored: {}, {}, gives a size that depends on the input, so the path through the "
+             "network can too. Run every branch, also on no rows",
+             step.op.schema().name(), step.place);
+      }
+    }
   }
 
   Seen& add(const at::Tensor& tensor) {
@@ -143,7 +198,7 @@ class Tracer final : public OpObserver {
     if (twin != nullptr && !tensor.requires_grad()) {
       auto& seen = add(tensor);
       seen.from_input = twin->from_input;
-      trace_.steps.push_back({find_op("aten::detach").value(), {{twin->index}}, {{seen.index}}, false, place()});
+      trace_.steps.push_back({find_op("aten::detach").value(), {{twin->index}}, {{seen.index}}, false, false, place()});
       return seen;
     }
     if (is_hidden_view) {
@@ -229,7 +284,9 @@ class Tracer final : public OpObserver {
   }
 
   Trace trace_;
+  at::DeviceType device_ = at::kCPU;
   std::unordered_map<const c10::TensorImpl*, Seen> seen_;
+  std::set<std::size_t> selections_;  // the steps whose results have sizes that depend on the input
   std::size_t count_ = 0;
   std::string last_parameter_;
   bool from_input_ = false;  // whether any operand of the current op is

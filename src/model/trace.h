@@ -24,6 +24,7 @@ struct TraceStep {
   std::vector<TraceOperand> arguments{};
   std::vector<TraceOperand> results{};
   bool no_grad = false;
+  bool no_autocast = false;
   std::string place{};  ///< "after 'fc.weight'".
 };
 

@@ -8,6 +8,7 @@
 #include "core/batch.h"
 #include "core/parallel.h"
 #include "core/text.h"
+#include "model/index_check.h"
 
 namespace laplace::detail {
 namespace {
@@ -45,6 +46,31 @@ Batch join_batches(const std::vector<Batch>& parts) {
   return result;
 }
 
+/// Runs `work` on the slice, and says which of its rows holds an index that the network refuses.
+void with_rows_named(const Slice& slice, const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const BadIndex& error) {
+    const auto& [tensors, names] = slice.batch.inputs;
+    const auto rows = rows_of(slice.batch);
+    auto place = error.input;
+    for (const auto& name : {text("x{}", error.input), error.input_name}) {
+      const auto found = std::ranges::find(names, name);
+      place = found != names.end() ? found - names.begin() : place;
+    }
+    if (place >= 0 && place < std::ssize(tensors)) {
+      const auto hits = tensors[place].cpu().reshape({rows, -1}).eq(error.value).nonzero();
+      if (hits.numel() > 0) {
+        fail(error.code(),
+             "row {} of the input '{}' has the value {} at position {}, but {}; correct or remove the row",
+             slice.first_row + hits[0][0].item<std::int64_t>(), error.input_name, error.value,
+             hits[0][1].item<std::int64_t>(), error.allowed);
+      }
+    }
+    fail(error.code(), "for rows {} to {}, {}", slice.first_row, slice.first_row + rows - 1, error.what());
+  }
+}
+
 class Pass {
  public:
   Pass(const Job& job, const Execution& execution, const Data::Description& description)
@@ -78,6 +104,26 @@ class Pass {
       latest_ = with_each(some_rows(batch, 0, 0), [](const Tensor& tensor) { return tensor.clone(); });
       if (!waiting_.empty()) {
         waiting_.back() = with_each(waiting_.back(), [](const Tensor& tensor) { return tensor.clone(); });
+      }
+    }
+  }
+
+  void check_header() const {
+    const auto& [inputs, targets] = description_.header;
+    if (job_.check_header && !inputs.tensors.empty()) {
+      named([this] { job_.check_header(description_.header.inputs); });
+    }
+    auto tensors = inputs.tensors;
+    tensors.push_back(job_.needs_targets ? targets : Tensor());
+    constexpr double always_allowed = 1 << 20;
+    for (const auto& tensor : tensors) {
+      const auto shape = tensor.defined() && tensor.dim() > 0 ? tensor.sizes().slice(1) : at::IntArrayRef();
+      const auto bytes = shape.empty() ? 0 : static_cast<double>(c10::multiply_integers(shape) * tensor.element_size());
+      if (bytes > always_allowed && bytes > memory_budget(execution_, at::kCPU)) {
+        fail(ErrorCode::too_large,
+             "{}: one row has the shape {} and takes {}, and the memory budget is {}; check that axis 0 counts the "
+             "examples, or allow more memory",
+             description_.name, shape_text(shape), bytes_text(bytes), bytes_text(memory_budget(execution_, at::kCPU)));
       }
     }
   }
@@ -127,7 +173,8 @@ class Pass {
 
   void drain(bool all) {
     if (!schedule_ && waiting_rows_ >= (all ? 1 : sample_rows)) {
-      named([&] { schedule_ = job_.schedule(front(std::min(sample_rows, waiting_rows_))); });
+      const auto sample = front(std::min(sample_rows, waiting_rows_));
+      named([&] { with_rows_named(sample, [&] { schedule_ = job_.schedule(sample); }); });
     }
     while (schedule_ && waiting_rows_ >= (all ? 1 : schedule_->rows * schedule_->workers)) {
       const auto [rows, workers, bytes] = *schedule_;
@@ -192,7 +239,7 @@ class Pass {
                        .worker = slice.worker,
                        .bytes = schedule.bytes};
       try {
-        deliveries.push_back(job_.work(part));
+        with_rows_named(part, [&] { deliveries.push_back(job_.work(part)); });
         first += rows_of(part.batch);
       } catch (const c10::OutOfMemoryError&) {
         if (rows_of(part.batch) == 1 && schedule.bytes < 1 << 20) {
@@ -226,8 +273,16 @@ Batch some_rows(const Batch& batch, std::int64_t first, std::int64_t end) {
 
 std::int64_t run_pass(const Data& data, const Job& job, const Execution& execution) {
   Pass pass(job, execution, data.description());
-  data.for_each([&](const Batch& batch) { pass.add(batch, /*is_last=*/false); });
-  return pass.finish();
+  pass.check_header();
+  try {
+    data.for_each([&](const Batch& batch) { pass.add(batch, /*is_last=*/false); });
+    return pass.finish();
+  } catch (const AuditFailure& failure) {
+    if (!data.description().repeatable) {
+      failure.stop("the data can be read only once");
+    }
+    throw;
+  }
 }
 
 std::int64_t run_pass(const Batch& batch, const Job& job, const Execution& execution) {

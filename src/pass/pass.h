@@ -27,6 +27,8 @@ using Delivery = std::function<void()>;
 struct Job {
   std::string_view stage;
   bool needs_targets = false;
+  /// Gets the inputs of Data::Description::header, if it has any, before a row is read. May be empty.
+  std::function<void(const Inputs& header)> check_header{};
   /// Gets the first few rows of each run of examples of one shape.
   std::function<Schedule(const Slice& sample)> schedule{};
   /// Runs on several threads, each with its own Slice::worker. If it runs out of device memory it is called again with

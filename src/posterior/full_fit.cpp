@@ -10,18 +10,24 @@
 namespace laplace::detail {
 namespace {
 
+/// A last layer's features are nearly dependent, and float32 would fill the directions in which they have no curvature.
+at::TensorOptions summed_options(const FitSetup& setup) {
+  return std::ranges::all_of(setup.selection->pieces, &Piece::in_last_layer) ? setup.options.dtype(at::kDouble)
+                                                                             : setup.options;
+}
+
 class FullEstimator : public Estimator {
  public:
   explicit FullEstimator(const FitSetup& setup)
       : selection_(*setup.selection),
         wide_(setup.options.dtype(at::kDouble)),
-        sum_({selection_.count(), selection_.count()}, setup.options) {}
+        sum_({selection_.count(), selection_.count()}, summed_options(setup)) {}
 
   void add(const Jacobian& jacobian) override {
     if (const auto runs = runs_for_gram(jacobian)) {
-      linalg::add_run_gram(sum_.next(), runs->g, runs->a, runs->lengths);
+      linalg::add_run_gram(sum_.next(), runs->g.to(sum_.dtype()), runs->a.to(sum_.dtype()), runs->lengths);
     } else {
-      linalg::add_gram(sum_.next(), jacobian.to_dense().flatten(0, 1));
+      linalg::add_gram(sum_.next(), jacobian.to_dense().flatten(0, 1).to(sum_.dtype()));
     }
   }
 
@@ -108,7 +114,7 @@ class FullFitter : public Fitter {
     if (setup_.is_hessian) {
       report_negative(pairs.values, "eigenvalues", setup_, notes);
     }
-    return spectral_curvature(pairs, setup_.options.dtype().toScalarType(), setup_.selection);
+    return spectral_curvature(pairs, Found::by_sums, setup_.options.dtype().toScalarType(), setup_.selection);
   }
 
  private:
@@ -122,7 +128,7 @@ Footprint full_footprint(const FitSetup& setup) {
   const auto classes = static_cast<double>(setup.selection->pieces.back().features);
   return {.estimator = 12 * weights * weights,
           .peak = 40 * weights * weights,
-          .column = 2 * weights * static_cast<double>(setup.options.dtype().itemsize()),
+          .column = 2 * weights * static_cast<double>(summed_options(setup).dtype().itemsize()),
           .head_row = 8 * classes * (weights + (2 * classes)),
           .vectors = setup.is_hessian ? setup.selection->count() : 0,
           .cubes = weights * weights * weights};

@@ -77,7 +77,7 @@ class LowrankFitter : public Fitter {
     }
     return spectral_curvature(
         {.values = values.slice(0, 0, rank_).flip(0), .vectors = vectors.slice(0, 0, rank_).flip(0).t()},
-        setup_.options.dtype().toScalarType(), setup_.selection);
+        Found::by_products, setup_.options.dtype().toScalarType(), setup_.selection);
   }
 
   [[nodiscard]] Record state() const override {

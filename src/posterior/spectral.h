@@ -14,10 +14,19 @@ std::unique_ptr<Fitter> full_fitter(const FitSetup& setup);
 Footprint lowrank_footprint(const FitSetup& setup);
 std::unique_ptr<Fitter> lowrank_fitter(const FitSetup& setup);
 
+/// How the eigenpairs were found: from the summed matrix, or from its products with vectors, in the network's type.
+enum class Found : std::uint8_t { by_sums, by_products };
+
 /// The vectors are kept in `dtype`.
-std::shared_ptr<const FittedCurvature> spectral_curvature(const Eigenpairs& pairs, at::ScalarType dtype,
+std::shared_ptr<const FittedCurvature> spectral_curvature(const Eigenpairs& pairs, Found found, at::ScalarType dtype,
                                                           std::shared_ptr<const Selection> selection);
-std::shared_ptr<const FittedCurvature> read_spectral(const Record& record, std::shared_ptr<const Selection> selection);
+std::shared_ptr<const FittedCurvature> read_spectral(const Record& record, Found found,
+                                                     std::shared_ptr<const Selection> selection);
+
+template <Found found>
+std::shared_ptr<const FittedCurvature> read_spectral(const Record& record, std::shared_ptr<const Selection> selection) {
+  return read_spectral(record, found, std::move(selection));
+}
 
 std::shared_ptr<const Posterior> spectral_posterior(const Eigenpairs& pairs,
                                                     const std::shared_ptr<const Selection>& selection,

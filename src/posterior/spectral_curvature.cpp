@@ -12,8 +12,9 @@ namespace {
 
 class SpectralCurvature : public FittedCurvature {
  public:
-  SpectralCurvature(const Eigenpairs& pairs, std::shared_ptr<const Selection> selection)
-      : signed_values_(pairs.values),
+  SpectralCurvature(const Eigenpairs& pairs, Found found, std::shared_ptr<const Selection> selection)
+      : found_(found),
+        signed_values_(pairs.values),
         pairs_{.values = pairs.values.clamp_min(0), .vectors = pairs.vectors},
         selection_(std::move(selection)) {}
 
@@ -56,12 +57,15 @@ class SpectralCurvature : public FittedCurvature {
 
   [[nodiscard]] Tensor eigenvalues() const override { return pairs_.values; }
 
-  /// A last layer's sums are float64, and a low rank keeps only large eigenvalues.
+  /// A last layer's sums are float64. A low rank that keeps only large eigenvalues leaves the rounding out.
   [[nodiscard]] double rounding() const override {
-    const bool is_at_risk = pairs_.vectors.scalar_type() == at::kFloat &&
-                            pairs_.values.numel() == selection_->count() &&
-                            !std::ranges::all_of(selection_->pieces, &Piece::in_last_layer);
-    return is_at_risk ? 1e-8 * pairs_.values.max().item<double>() : 0;
+    if (pairs_.vectors.scalar_type() != at::kFloat || pairs_.values.numel() == 0) {
+      return 0;
+    }
+    const auto largest = pairs_.values.max().item<double>();
+    const bool is_at_risk = found_ == Found::by_sums ? !std::ranges::all_of(selection_->pieces, &Piece::in_last_layer)
+                                                     : pairs_.values.min().item<double>() < 1e-6 * largest;
+    return is_at_risk ? 1e-8 * largest : 0;
   }
 
   [[nodiscard]] Record store() const override {
@@ -115,6 +119,7 @@ class SpectralCurvature : public FittedCurvature {
     return linalg::symmetric(norms);
   }
 
+  Found found_;
   Tensor signed_values_;  // more data may yet make up for a negative one
   Eigenpairs pairs_;
   std::shared_ptr<const Selection> selection_;
@@ -122,18 +127,19 @@ class SpectralCurvature : public FittedCurvature {
 
 }  // namespace
 
-std::shared_ptr<const FittedCurvature> spectral_curvature(const Eigenpairs& pairs, at::ScalarType dtype,
+std::shared_ptr<const FittedCurvature> spectral_curvature(const Eigenpairs& pairs, Found found, at::ScalarType dtype,
                                                           std::shared_ptr<const Selection> selection) {
   return std::make_shared<SpectralCurvature>(
-      Eigenpairs{.values = pairs.values.cpu(), .vectors = pairs.vectors.to(at::kCPU, dtype).contiguous()},
+      Eigenpairs{.values = pairs.values.cpu(), .vectors = pairs.vectors.to(at::kCPU, dtype).contiguous()}, found,
       std::move(selection));
 }
 
-std::shared_ptr<const FittedCurvature> read_spectral(const Record& record, std::shared_ptr<const Selection> selection) {
+std::shared_ptr<const FittedCurvature> read_spectral(const Record& record, Found found,
+                                                     std::shared_ptr<const Selection> selection) {
   const auto& values = record.tensor("values", {-1}, -DBL_MAX);
   record.require(values.numel() <= selection->count(), "values");
   const auto& vectors = record.tensor("vectors", {selection->count(), values.numel()}, -2, 2);
-  return std::make_shared<SpectralCurvature>(Eigenpairs{.values = values.to(at::kDouble), .vectors = vectors},
+  return std::make_shared<SpectralCurvature>(Eigenpairs{.values = values.to(at::kDouble), .vectors = vectors}, found,
                                              std::move(selection));
 }
 

@@ -54,7 +54,7 @@ Tensor FastMoments::growth_with_prior(const Linearization& whole, const std::opt
     parts.push_back(
         pulled_back(linearization, signs.to(output.options()).expand_as(output).unsqueeze(2), true, head, with_own));
   };
-  Linearization::for_each(whole.context(), whole.inputs(), /*takes_head=*/false, add);
+  Linearization::for_each(whole.context(), whole.inputs(), Linearization::Needs::gradients, add);
   const auto variances = join(parts, 1);
   const auto own = variances[std::ranges::find(with_own, 1) - with_own.begin()];
   return variances.slice(0, 0, std::ssize(multipliers)) / own.clamp_min(1e-36);
@@ -158,12 +158,10 @@ Moments FastMoments::of(Linearization::Context& context, const Tensors& inputs, 
       independent.push_back(total(&Share::independent));
     }
   };
-  if (method == Method::draws) {  // it pulls nothing back here, so it need not tell the examples apart
-    Linearization whole(context, inputs);
-    add(whole, 0);
-  } else {
-    Linearization::for_each(context, inputs, posterior_->takes_head(), add);
-  }
+  // Draws pull nothing back here, so they need not tell the examples' gradients apart.
+  Linearization::for_each(
+      context, inputs,
+      method == Method::draws ? Linearization::Needs::output : Linearization::needs_of(posterior_->takes_head()), add);
   auto moments = joined_moments(output_shape, means, spreads, request.with_covariance);
   moments.independent_variance = independent.empty() ? Tensor() : join(independent, 1);
   return moments;

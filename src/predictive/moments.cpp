@@ -54,18 +54,20 @@ Moments predict_moments(Linearization::Context& context, const Posterior& poster
   Shape output_shape;
   Tensors means;
   Tensors spreads;
-  Linearization::for_each(context, inputs, posterior.takes_head(), [&](Linearization& linearization, std::int64_t) {
-    const auto mean = linearization.output();
-    const auto head = posterior.takes_head() ? linearization.head() : std::nullopt;
-    Shape shape{std::ssize(multipliers), mean.size(0), mean.size(1), mean.size(2)};
-    if (with_covariance) {
-      shape.push_back(mean.size(2));
-    }
-    spreads.push_back(
-        (with_covariance ? covariances : variances)(linearization, head, posterior, multipliers).reshape(shape));
-    means.push_back(mean);
-    output_shape = linearization.output_shape();
-  });
+  Linearization::for_each(
+      context, inputs, Linearization::needs_of(posterior.takes_head()),
+      [&](Linearization& linearization, std::int64_t) {
+        const auto mean = linearization.output();
+        const auto head = posterior.takes_head() ? linearization.head() : std::nullopt;
+        Shape shape{std::ssize(multipliers), mean.size(0), mean.size(1), mean.size(2)};
+        if (with_covariance) {
+          shape.push_back(mean.size(2));
+        }
+        spreads.push_back(
+            (with_covariance ? covariances : variances)(linearization, head, posterior, multipliers).reshape(shape));
+        means.push_back(mean);
+        output_shape = linearization.output_shape();
+      });
   return joined_moments(output_shape, means, spreads, with_covariance);
 }
 

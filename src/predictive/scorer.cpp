@@ -10,7 +10,7 @@ namespace laplace::detail {
 namespace {
 
 constexpr std::int64_t confidence_bins = 15;
-constexpr std::size_t most_points = 1 << 20;
+constexpr std::size_t most_points = 1 << 15;
 
 /// 0.05, 0.10, ..., 0.95.
 Tensor interval_levels() {
@@ -30,21 +30,43 @@ Curve bin_shares(const Tensor& counts) {
 
 }  // namespace
 
-double area_under_roc(std::vector<double> low, const std::vector<double>& high) {
-  std::ranges::sort(low);
-  double wins = 0;
-  for (const auto value : high) {
-    const auto ties = std::ranges::equal_range(low, value);
-    wins += static_cast<double>(ties.begin() - low.begin()) + (0.5 * static_cast<double>(ties.size()));
+void DoubtRanking::add_familiar(std::span<const double> doubts) {
+  for (const auto doubt : doubts) {
+    if (familiar_.size() == most_kept_ && seen_ % stride_ == 0) {  // an odd stride does not lock on to alternating rows
+      for (std::size_t kept = 0; 3 * kept < most_kept_; ++kept) {
+        familiar_[kept] = familiar_[3 * kept];
+      }
+      familiar_.resize((most_kept_ + 2) / 3);
+      stride_ *= 3;
+    }
+    if (seen_++ % stride_ == 0) {
+      familiar_.push_back(doubt);
+    }
   }
-  return wins / static_cast<double>(low.size()) / static_cast<double>(high.size());
 }
 
-Scorer::Scorer(Likelihood likelihood)
+void DoubtRanking::add_unfamiliar(std::span<const double> doubts) {
+  if (unfamiliar_ == 0) {
+    std::ranges::sort(familiar_);
+  }
+  for (const auto doubt : doubts) {
+    const auto ties = std::ranges::equal_range(familiar_, doubt);
+    wins_ += static_cast<double>(ties.begin() - familiar_.begin()) + (0.5 * static_cast<double>(ties.size()));
+  }
+  unfamiliar_ += static_cast<double>(doubts.size());
+}
+
+std::optional<double> DoubtRanking::area_under_roc() const {
+  return unfamiliar_ > 0 ? std::optional(wins_ / static_cast<double>(familiar_.size()) / unfamiliar_) : std::nullopt;
+}
+
+Scorer::Scorer(Likelihood likelihood, double ranking_bytes)
     : likelihood_(likelihood),
       bins_(at::zeros({3, confidence_bins}, at::kDouble)),
       unfamiliar_bins_(at::zeros({confidence_bins}, at::kDouble)),
-      covered_(at::zeros_like(interval_levels())) {}
+      covered_(at::zeros_like(interval_levels())),
+      ranks_(ranking_bytes > 0),
+      ranking_(static_cast<std::size_t>(std::max(ranking_bytes / sizeof(double), 1e4))) {}
 
 void Scorer::add(const Forecast& forecast, const Targets& targets) {
   const auto nll = term_nll(likelihood_, forecast, targets);
@@ -55,7 +77,9 @@ void Scorer::add(const Forecast& forecast, const Targets& targets) {
   } else if (has_noise(likelihood_)) {
     add_regression(forecast, targets);
   }
-  add_example_doubts(doubts_, forecast);
+  if (ranks_) {
+    ranking_.add_familiar(example_doubts(forecast));
+  }
 }
 
 void Scorer::add_classes(const Forecast& forecast, const Targets& targets) {
@@ -90,13 +114,13 @@ void Scorer::add_unfamiliar(const Forecast& forecast) {
     const auto confidence = confidence_of(likelihood_, probabilities(likelihood_, forecast.values)).flatten();
     unfamiliar_bins_.index_add_(0, bin_of(confidence), at::ones_like(confidence));
   }
-  add_example_doubts(unfamiliar_doubts_, forecast);
+  ranking_.add_unfamiliar(example_doubts(forecast));
 }
 
-void Scorer::add_example_doubts(std::vector<double>& doubts, const Forecast& forecast) const {
+std::vector<double> Scorer::example_doubts(const Forecast& forecast) const {
   const auto each = has_classes(likelihood_) ? entropy_of(likelihood_, probabilities(likelihood_, forecast.values))
                                              : forecast.variance;
-  std::ranges::copy(to_vector<double>(each.flatten(1).mean(1)), std::back_inserter(doubts));
+  return to_vector<double>(each.flatten(1).mean(1));
 }
 
 void Scorer::add_points(const Tensor& doubts, const Tensor& errors) {
@@ -164,8 +188,8 @@ Scores Scorer::finish() const {
     scores.confidence = bin_shares(bins_[0]);
   }
   draw_errors(scores);
-  if (!unfamiliar_doubts_.empty()) {
-    scores.auroc = area_under_roc(doubts_, unfamiliar_doubts_);
+  scores.auroc = ranking_.area_under_roc();
+  if (scores.auroc) {
     scores.unfamiliar_confidence = has_classes(likelihood_) ? bin_shares(unfamiliar_bins_) : Curve();
   }
   return scores;

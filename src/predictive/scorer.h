@@ -1,5 +1,9 @@
 #pragma once
 
+#include <deque>
+#include <optional>
+#include <span>
+
 #include <laplace/evaluation.h>
 #include <laplace/options.h>
 
@@ -11,13 +15,37 @@
 
 namespace laplace::detail {
 
-/// The chance that a random one of `high` exceeds a random one of `low`, with ties counting half.
-double area_under_roc(std::vector<double> low, const std::vector<double>& high);
+/// The chance that an unfamiliar example's doubt exceeds a familiar one's, with ties counting half. Only the familiar
+/// doubts are kept, and past `most_kept` of them an even share.
+class DoubtRanking {
+ public:
+  explicit DoubtRanking(std::size_t most_kept) : most_kept_(most_kept) {}
+
+  /// All of these come before the first unfamiliar one.
+  void add_familiar(std::span<const double> doubts);
+  void add_unfamiliar(std::span<const double> doubts);
+
+  /// Nothing without unfamiliar examples.
+  [[nodiscard]] std::optional<double> area_under_roc() const;
+  /// One in this many familiar examples counts.
+  [[nodiscard]] std::int64_t stride() const { return stride_; }
+
+ private:
+  std::size_t most_kept_;
+  std::deque<double> familiar_;
+  std::int64_t seen_ = 0;
+  std::int64_t stride_ = 1;
+  double wins_ = 0;
+  double unfamiliar_ = 0;
+};
 
 /// Scores one predictor, a batch at a time.
 class Scorer {
  public:
-  explicit Scorer(Likelihood likelihood);
+  /// It ranks examples for the AUROC in at most `ranking_bytes`, which are 0 if no unfamiliar ones will come.
+  Scorer(Likelihood likelihood, double ranking_bytes);
+
+  [[nodiscard]] const DoubtRanking& ranking() const { return ranking_; }
 
   void add(const Forecast& forecast, const Targets& targets);
   void add_unfamiliar(const Forecast& forecast);
@@ -28,7 +56,7 @@ class Scorer {
   void add_classes(const Forecast& forecast, const Targets& targets);
   void add_regression(const Forecast& forecast, const Targets& targets);
   void add_points(const Tensor& doubts, const Tensor& errors);
-  void add_example_doubts(std::vector<double>& doubts, const Forecast& forecast) const;
+  [[nodiscard]] std::vector<double> example_doubts(const Forecast& forecast) const;
   void draw_errors(Scores& scores) const;
 
   Likelihood likelihood_;
@@ -39,8 +67,8 @@ class Scorer {
   Tensor bins_;             // [3, 15]: the count, confidence and hits in each bin of confidence
   Tensor unfamiliar_bins_;  // [15]
   Tensor covered_;          // how many targets lie in each central interval
-  std::vector<double> doubts_;
-  std::vector<double> unfamiliar_doubts_;
+  bool ranks_;
+  DoubtRanking ranking_;
   // (doubt, error) of every stride_-th value, for the curves alone: the scores count every one.
   std::vector<std::pair<double, double>> points_;
   std::int64_t stride_ = 1;

@@ -95,26 +95,27 @@ Tensors WeightDraws::moved_by(const Runner& runner, const Tensor& offsets, doubl
 Tensor WeightDraws::by_autograd(Linearization::Context& context, const Tensors& inputs, Products products) const {
   const auto together = std::max<std::int64_t>(1, std::ssize(kept_));
   Tensors parts;
-  Linearization::for_each(context, inputs, /*takes_head=*/false, [&](Linearization& linearization, std::int64_t) {
-    ProductSum sum(linearization.output(), products);
-    for (std::int64_t first = 0; first < count; first += together) {
-      Tensors offsets;
-      for (auto number = first; number < std::min(count, first + together); ++number) {
-        offsets.push_back(offsets_of(number).to(context.runner.options()));
-      }
-      for (const auto& move : jacobian_times(linearization, join(offsets, 0)).unbind(3)) {
-        sum.add(move);
-      }
-    }
-    parts.push_back(sum.mean());
-  });
+  Linearization::for_each(context, inputs, Linearization::Needs::gradients,
+                          [&](Linearization& linearization, std::int64_t) {
+                            ProductSum sum(linearization.output(), products);
+                            for (std::int64_t first = 0; first < count; first += together) {
+                              Tensors offsets;
+                              for (auto number = first; number < std::min(count, first + together); ++number) {
+                                offsets.push_back(offsets_of(number).to(context.runner.options()));
+                              }
+                              for (const auto& move : jacobian_times(linearization, join(offsets, 0)).unbind(3)) {
+                                sum.add(move);
+                              }
+                            }
+                            parts.push_back(sum.mean());
+                          });
   return join(parts, 0);
 }
 
 Tensor WeightDraws::second_moments(const Linearization& whole, Products products) const {
   auto& context = whole.context();
   const auto& runner = context.runner;
-  if (context.differentiable || runner.is_low_precision()) {
+  if (context.tap.differentiable || runner.is_low_precision()) {
     return by_autograd(context, whole.inputs(), products);
   }
   const auto change = [&](const Tensors& moved) {

@@ -153,6 +153,39 @@ double HeldOut::best_exponent(const Tensor& logits) const {
   return exponent;
 }
 
+/// Soft binary labels count by how far they lie on the wrong side.
+std::int64_t HeldOut::count_errors() const {
+  const auto labels = targets_.values[0];
+  if (!has_independent_labels(setup_.likelihood)) {
+    return (mean_.argmax(1) != labels).sum().item<std::int64_t>();
+  }
+  return std::llround((((mean_ > 0).to(at::kDouble) - labels).abs() * targets_.mask[0]).sum().item<double>());
+}
+
+/// The least prior precision at which the posterior is about as good as the plain network on these rows, with an
+/// exponent that makes it surer than the network on none of them.
+Adjustment HeldOut::match_network(const std::function<Tensor(double)>& logits_at) const {
+  constexpr double allowed_loss = 0.002;
+  const auto margins = [&](const Tensor& logits) {
+    if (has_independent_labels(setup_.likelihood)) {
+      return logits.abs();
+    }
+    const auto leaders = std::get<1>(mean_.topk(2, 1));
+    return (logits.gather(1, leaders.slice(1, 0, 1)) - logits.gather(1, leaders.slice(1, 1))).abs();
+  };
+  const auto exponent_of = [&](const Tensor& logits) {
+    const auto ratios = (margins(mean_) / margins(logits)).nan_to_num(largest_exponent, largest_exponent);
+    return std::clamp(ratios.min().item<double>(), 1.0, largest_exponent);
+  };
+  const auto enough = nll(mean_) + allowed_loss;
+  const auto is_enough = [&](double log_multiplier) {
+    const auto logits = logits_at(log_multiplier);
+    return nll(logits * exponent_of(logits)) <= enough;
+  };
+  const auto chosen = !setup_.tunes_prior || is_enough(0) ? 0 : first_true(is_enough, 0, highest, 1e-2);
+  return {.prior_factor = std::exp(chosen), .exponent = exponent_of(logits_at(chosen))};
+}
+
 Adjustment HeldOut::tune_classes(Notes& notes) const {
   const Draws draws{.count = 200};
   const auto logits_at = [&](double log_multiplier) {
@@ -160,6 +193,17 @@ Adjustment HeldOut::tune_classes(Notes& notes) const {
   };
   const auto sharpened_nll = [&](const Tensor& logits) { return nll(logits * best_exponent(logits)); };
   const auto nll_at = [&](double log_multiplier) { return sharpened_nll(logits_at(log_multiplier)); };
+  // Without errors, sharper is always better on these rows, and the first error elsewhere pays for it.
+  constexpr std::int64_t fewest_errors = 3;
+  if (const auto errors = count_errors(); errors < fewest_errors && (errors == 0 || best_exponent(mean_) > 1)) {
+    notes.warn(
+        "the network gets {} of the {} held-out labels wrong, so these rows cannot settle how sure to be, and the "
+        "posterior is made about as sure as the plain network, and no surer; give more held-out rows, and none that it "
+        "was trained on",
+        errors == 0 ? "none" : text("only {}", errors), targets_.values.numel());
+    return match_network(logits_at);
+  }
+
   double chosen = 0;
   if (setup_.tunes_prior) {
     // With an exponent the NLL is nearly flat in the prior, and its optimum often lies where no variance is left to
@@ -179,10 +223,9 @@ Adjustment HeldOut::tune_classes(Notes& notes) const {
   }
   const auto exponent = best_exponent(logits_at(chosen));
   if (is_at(std::abs(std::log(exponent)), std::log(largest_exponent))) {
-    notes.warn(
-        "held-out tuning took the exponent to {:.2g}, the edge of its range, as when the network gets {} of these rows "
-        "right; give more held-out rows, and none that it was trained on",
-        exponent, exponent > 1 ? "all" : "hardly any");
+    notes.warn("held-out tuning took the exponent to {:.2g}, the edge of its range, as when {}", exponent,
+               exponent > 1 ? "the variances swamp the logits; give a higher prior precision, or none"
+                            : "the network gets hardly any of these rows right; check their labels and scaling");
   }
   return {.prior_factor = std::exp(chosen), .exponent = exponent};
 }

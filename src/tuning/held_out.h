@@ -4,6 +4,8 @@
 
 #include <vector>
 
+#include <functional>
+
 #include "core/notes.h"
 #include "curvature/likelihoods/loss.h"
 #include "predictive/links.h"
@@ -49,6 +51,8 @@ class HeldOut {
   [[nodiscard]] double nll(const Tensor& values, const Tensor& variance = {}) const;
   [[nodiscard]] Tensor counted(const Tensor& logits) const;
   [[nodiscard]] double best_exponent(const Tensor& logits) const;
+  [[nodiscard]] std::int64_t count_errors() const;
+  [[nodiscard]] Adjustment match_network(const std::function<Tensor(double)>& logits_at) const;
   [[nodiscard]] Adjustment tune_classes(Notes& notes) const;
   [[nodiscard]] Adjustment tune_regression(Notes& notes) const;
 

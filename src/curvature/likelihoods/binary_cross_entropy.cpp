@@ -20,8 +20,7 @@ class BinaryCrossEntropy final : public BatchLoss {
   }
 
   static double of_constant(const Totals& totals, const Tensor& /*precisions*/) {
-    const auto mean = totals.mean_target();
-    return -(totals.targets.xlogy(mean) + (totals.counts - totals.targets).xlogy(1 - mean)).sum().item<double>();
+    return learning_loss(at::stack({totals.targets, totals.counts - totals.targets}, 1));
   }
 
   static Tensor of_forecast(const Forecast& forecast, const Tensor& labels) {

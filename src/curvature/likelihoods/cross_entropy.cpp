@@ -36,7 +36,7 @@ class CrossEntropy final : public BatchLoss {
   }
 
   static double of_constant(const Totals& totals, const Tensor& /*precisions*/) {
-    return -totals.targets.xlogy(totals.mean_target()).sum().item<double>();
+    return learning_loss(totals.targets);
   }
 
   static Tensor of_forecast(const Forecast& forecast, const Tensor& labels) {

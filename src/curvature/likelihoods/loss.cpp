@@ -39,6 +39,17 @@ Cotangents BatchLoss::root(const Options& options, std::int64_t first_row) const
   return result;
 }
 
+double learning_loss(const Tensor& counts) {
+  double least = INFINITY;
+  for (const double pseudo : {1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0}) {  // the Dirichlet-multinomial's evidence
+    const auto all = pseudo * static_cast<double>(counts.size(-1));
+    const auto loss = ((counts.sum(-1) + all).lgamma() - std::lgamma(all)).sum() -
+                      ((counts + pseudo).lgamma() - std::lgamma(pseudo)).sum();
+    least = std::min(least, loss.item<double>());
+  }
+  return least;
+}
+
 Targets read_targets(Likelihood likelihood, const GivenTargets& given, at::Device device) {
   auto finite = given;
   finite.values = given.values.to(at::kDouble);

@@ -71,11 +71,16 @@ struct Loss {
   /// As float64 Targets::values, in which ignored_label may leave a class out. Throws invalid_data.
   Tensor (*checked_targets)(const GivenTargets& given);
   std::unique_ptr<BatchLoss> (*of_batch)(const LabelledOutput& batch);
-  /// That of the best prediction that ignores the inputs.
+  /// That of the best prediction that ignores the inputs. For classes it is learnt row by row, by learning_loss.
   double (*of_constant)(const Totals& totals, const Tensor& precisions);
   /// Minus the log probability of each target: [B, terms, 1 or C].
   Tensor (*of_forecast)(const Forecast& forecast, const Tensor& targets);
 };
+
+/// The least loss of predicting each label from the counts of those before it, plus one pseudo-count for all classes,
+/// for `counts` [..., classes]. The labels' own frequencies would flatter a constant where few labels meet many
+/// classes.
+double learning_loss(const Tensor& counts);
 
 /// From a BatchLoss that has the other three as static functions.
 template <typename Derived>

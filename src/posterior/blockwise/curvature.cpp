@@ -70,6 +70,21 @@ class BlockwiseCurvature : public FittedCurvature {
     return at::cat(parts);
   }
 
+  /// A diagonal has no cancellation, and a last layer's factors are float64.
+  [[nodiscard]] double rounding() const override {
+    double largest = 0;
+    for (std::size_t i = 0; i < blocks_.size(); ++i) {
+      const auto& [left, left_vectors, right, right_vectors, positions, signed_values] = blocks_[i];
+      const auto is_narrow = [](const Tensor& vectors) {
+        return vectors.defined() && vectors.scalar_type() == at::kFloat;
+      };
+      if (!selection_->pieces[i].in_last_layer && (is_narrow(left_vectors) || is_narrow(right_vectors))) {
+        largest = std::max(largest, left.max().item<double>() * (right.defined() ? right.max().item<double>() : 1));
+      }
+    }
+    return 1e-8 * largest;
+  }
+
   [[nodiscard]] Record store() const override {
     return entries([&](Record& record, const Eigenblock& block, bool has_own_g) {
       if (kind_ == Blocks::corrected) {

@@ -16,12 +16,16 @@ at::TensorOptions factor_options(const Piece& piece, const FitSetup& setup) {
   return piece.in_last_layer ? setup.options.dtype(at::kDouble) : setup.options;
 }
 
-/// Which of a block's [R, T] positions count towards the last layer's A, as [R, T, 1].
+/// Which of a block's [R, T] positions count towards the last layer's A, as [R, T].
 Tensor kept_positions(const Jacobian& jacobian, std::int64_t positions) {
   const auto& kept = jacobian.kept;
   const bool one_for_each_term = positions == kept.size(1) * jacobian.copies;
-  return (one_for_each_term ? kept.repeat({1, jacobian.copies}) : kept.any(1, /*keepdim=*/true).expand({-1, positions}))
-      .unsqueeze(2);
+  return one_for_each_term ? kept.repeat({1, jacobian.copies}) : kept.any(1, /*keepdim=*/true).expand({-1, positions});
+}
+
+/// Of two masks, either of which is undefined if it keeps everything.
+Tensor both(const Tensor& a, const Tensor& b) {
+  return !a.defined() ? b : !b.defined() ? a : a & b;
 }
 
 /// Adds xᵀx, or its diagonal if that is all the sum holds, for x [batch, n, side].
@@ -101,8 +105,8 @@ class BlockwiseEstimator : public Estimator {
       }
     }
     if (head.weight >= 0) {
-      const auto& kept = root.kept();
-      add_inputs(head.weight, head.a.unsqueeze(0), kept.defined() ? kept.reshape({1, -1, 1}) : Tensor(), 1);
+      const auto kept = both(root.kept().defined() ? root.kept().flatten() : Tensor(), head.unpadded);
+      add_inputs(head.weight, head.a.unsqueeze(0), kept.defined() ? kept.unsqueeze(0) : kept, 1);
     }
   }
 
@@ -154,11 +158,12 @@ class BlockwiseEstimator : public Estimator {
     }
     if (const auto some = positions_for(jacobian, i, inputs, piece.features); some.defined()) {
       const auto share = static_cast<double>(some.size(1)) / static_cast<double>(positions);
-      add_inputs(i, inputs_at(block, some), {}, 1 / (share * static_cast<double>(jacobian.copies)));
+      add_inputs(i, inputs_at(block, some), block.unpadded.defined() ? block.unpadded.gather(1, some) : Tensor(),
+                 1 / (share * static_cast<double>(jacobian.copies)));
       return;
     }
     const bool masked = piece.in_last_layer && jacobian.kept.defined();
-    add_inputs(i, block.a(), masked ? kept_positions(jacobian, positions) : Tensor(),
+    add_inputs(i, block.a(), both(masked ? kept_positions(jacobian, positions) : Tensor(), block.unpadded),
                1 / static_cast<double>(jacobian.copies));
   }
 
@@ -173,11 +178,11 @@ class BlockwiseEstimator : public Estimator {
     return some.defined() ? linalg::upload(some, block.g.device()) : some;
   }
 
-  /// Each vector of `a` [batch, n, I] counts `weight` times.
+  /// Each vector of `a` [batch, n, I] counts `weight` times, if it is among those `kept` [batch, n].
   void add_inputs(std::size_t piece, Tensor a, const Tensor& kept, double weight) {
     auto& sums = sums_[piece];
     if (kept.defined()) {
-      a = a * kept;
+      a = a.masked_fill(~kept.unsqueeze(2), 0);
       sums.positions.add_(kept.sum(), weight);
     } else {
       sums.positions.add_(static_cast<double>(a.size(0) * a.size(1)) * weight);
