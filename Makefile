@@ -7,7 +7,7 @@ MODELS ?= resnet18
 export PREFIX ?= $(HOME)/.local
 
 .PHONY: all test fuzz demo examples bench choosing fashion-mnist slurm rows lint format pretrained gpu-bundle gpu-check clean
-.PHONY: install tarball conda-package package-check lora large
+.PHONY: install tarball conda-package package-check lora large architectures random-networks
 .NOTPARALLEL:
 
 all:
@@ -30,6 +30,12 @@ test:
 
 fuzz:
 	@scripts/fuzz.sh $(TARGETS)
+
+architectures:
+	@scripts/architectures.sh $(NAMES)
+
+random-networks:
+	@scripts/random-networks.sh $(COUNT)
 
 demo:
 	@scripts/build.sh laplace_cli demo
@@ -73,7 +79,7 @@ gpu-bundle:
 	@scripts/gpu-bundle.sh
 
 gpu-check:
-	@scripts/gpu-check.sh
+	@scripts/gpu-check.sh $(STEPS)
 
 clean:
 	@if [ -f "$$BUILD/CMakeCache.txt" ]; then rm -rf "$$BUILD"; fi

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 import torch
+from large_jobs import LargeJob
 from networks import normalised_convolution, residual_network, resnet18
 from torch import Tensor, nn
 
@@ -116,3 +117,8 @@ LARGE_NETWORKS: dict[str, Callable[[], nn.Module]] = {
         nn.Embedding(50_257, 768), Encoder(768, 2, causal=True), nn.Linear(768, 50_257, bias=False)
     ),
 }
+
+
+def random_rows(job: LargeJob, count: int) -> tuple[Tensor, Tensor]:
+    x = torch.randint(job.vocabulary, (count, *job.example)) if job.vocabulary else torch.randn(count, *job.example)
+    return x, torch.randint(job.classes, (count, *job.label_shape)) if job.classes else torch.randn(count, 1)

@@ -15,17 +15,12 @@ from pathlib import Path
 import laplace
 import torch
 from large_jobs import LARGE_JOBS, LargeJob
-from large_networks import LARGE_NETWORKS, ChannelsLast
+from large_networks import LARGE_NETWORKS, ChannelsLast, random_rows
 from peer import timed
 from prepare import export
 from safetensors.torch import save_file
-from torch import Tensor, nn
+from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
-
-
-def random_rows(job: LargeJob, count: int) -> tuple[Tensor, Tensor]:
-    x = torch.randint(job.vocabulary, (count, *job.example)) if job.vocabulary else torch.randn(count, *job.example)
-    return x, torch.randint(job.classes, (count, *job.label_shape)) if job.classes else torch.randn(count, 1)
 
 
 @torch.no_grad()

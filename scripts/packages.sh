@@ -66,5 +66,5 @@ install_linters() {
 # What a GPU check needs beside LibTorch. GoogleTest comes as sources, for the host's own compiler.
 install_gpu_libraries() {
   gpu_libraries=$deps/gpu-libraries
-  once "$gpu_libraries/.installed" debian_unpack "$gpu_libraries" "${debian_core[@]}" googletest
+  once "$gpu_libraries/.installed" debian_unpack "$gpu_libraries" "${debian_core[@]}" "${debian_program[@]}" googletest
 }

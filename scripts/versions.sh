@@ -18,4 +18,5 @@ pypi_linters=(clang-format==22.1.8 clang-tidy==22.1.8 ruff==0.17.8 mypy==2.5.0 s
 
 # The release of Debian fixes these versions.
 debian_core=(libeigen3-dev libcereal-dev libfmt-dev libxxhash-dev libzip-dev nlohmann-json3-dev)
-debian_rest=(libcli11-dev zlib1g-dev libgtest-dev libgmock-dev)
+debian_program=(libcli11-dev zlib1g-dev)
+debian_rest=("${debian_program[@]}" libgtest-dev libgmock-dev)

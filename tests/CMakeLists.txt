@@ -43,5 +43,5 @@ endforeach()
 
 # What `make gpu-check` runs, as one target, so that make builds the parts side by side.
 if(TARGET gpu_tests)
-  add_custom_target(gpu_check DEPENDS gpu_tests linalg_tests linalg_timings)
+  add_custom_target(gpu_check DEPENDS gpu_tests linalg_tests linalg_timings $<TARGET_NAME_IF_EXISTS:laplace_cli>)
 endif()

@@ -185,7 +185,8 @@ TEST(Data, InputsAreCastAndMayDifferInAxesOfSizeOneOrBeFlattened) {
   const auto posterior = fit_data(words, {words.x, words.y});
   EXPECT_TRUE(fails_with(ErrorCode::invalid_data, {"row 0", "1.5", "int64"},
                          [&] { (void)posterior.predict(torch::full({1, 4}, 1.5)); }));
-  EXPECT_TRUE(fails_with(ErrorCode::invalid_data, {"range"}, [&] { (void)posterior.predict(torch::full({1, 4}, 6)); }));
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_data, {"row 0", "'x0'", "value 6", "0 to 5"},
+                         [&] { (void)posterior.predict(torch::full({1, 4}, 6)); }));
 }
 
 TEST(Data, IndicesThatFloat32WouldRoundStayIntegers) {

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "fixtures/folder.h"
 #include "second_device.h"
 #include "support/crossing.h"
 #include "support/expect.h"
@@ -23,6 +24,55 @@ TEST(SecondDevice, RefusesToMixWithTheCpu) {
   const auto there = torch::ones({2}).to(second_device());
   EXPECT_TRUE(is_close(there + there, torch::full({2}, 2.0), 0));
   EXPECT_THROW(there + torch::ones({2}), c10::Error);
+}
+
+TEST(SecondDevice, HasTheLimitsOfCuda) {
+  const auto there = [](const Tensor& tensor) { return tensor.to(second_device()); };
+  const auto before = second_device_asserts();
+  EXPECT_THROW(there(torch::ones({2, 2})).index_select(0, there(torch::tensor({5}))), c10::Error);
+  EXPECT_EQ(second_device_asserts(), before + 1);
+  EXPECT_THROW(torch::linalg_eigh(there(torch::eye(second_device_largest_eigenproblem + 1))), c10::Error);
+
+  const auto images = torch::randn({2, 3, 5, 5});
+  EXPECT_FALSE(is_close(torch::conv2d(there(images), there(images)), torch::conv2d(images, images), 1e-5));
+  torch::nn::GRU gru(2, 2);
+  gru->to(second_device());
+  EXPECT_THROW(std::get<0>(gru(there(torch::ones({3, 1, 2})))).sum().backward(), c10::Error);
+}
+
+TEST(SecondDevice, IsNeverGivenABadIndex) {
+  const auto before = second_device_asserts();
+  expect_bad_index_is_caught(second_device());
+  EXPECT_EQ(second_device_asserts(), before);
+}
+
+TEST(SecondDevice, RunsConvolutionsInFloat32) {
+  expect_convolutions_keep_their_precision(second_device());
+}
+
+TEST(SecondDevice, HasAHessianOfRecurrentLayers) {
+  expect_recurrences_have_a_hessian(second_device());
+}
+
+TEST(SecondDevice, LeavesAnEigenproblemThatItRefusesToTheCpu) {
+  Case c;
+  auto head = c.net->add("head", torch::nn::Linear(second_device_largest_eigenproblem + 1, 2));
+  c.forward = [=](const Tensors& in) mutable { return head(in[0]); };
+  c.complete({second_device_largest_eigenproblem + 1});
+  const auto wanted = fitted_on(c, {.structure = Structure::kron()}).predict(c.x_test).variance();
+  c.net->to(second_device());
+  EXPECT_TRUE(is_close(fitted_on(c, {.structure = Structure::kron()}).predict(c.x_test).variance(), wanted, 1e-7));
+}
+
+TEST(SecondDevice, KeepsTheLengthsOfPackedSequencesOnTheCpu) {
+  const Scratch scratch;
+  const Tensors x{torch::randn({4, 5, 4}), torch::tensor({2, 5, 3, 5})};
+  Laplace posterior(Network::load(std::filesystem::path(LAPLACE_FIXTURES) / "packed.scripted"),
+                    {.weights = Weights::all(), .structure = Structure::diag()});
+  posterior.fit(x, torch::tensor({0, 1, 2, 0}));
+  posterior.save(scratch / "archive");
+  EXPECT_TRUE(is_close(load(scratch / "archive", second_device()).predict(x).variance(),
+                       posterior.predict(x).variance(), 1e-4));
 }
 
 TEST(SecondDevice, WhatWasFittedThereLoadsOnTheCpuInAnotherProcess) {

@@ -1,4 +1,4 @@
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include "fixtures/folder.h"
 #include "second_device.h"
@@ -28,6 +28,50 @@ TEST(ModelFiles, EveryFormOfOneNetworkGivesOnePosterior) {
       EXPECT_TRUE(is_close(variance(file, torch::kCPU), wanted, 1e-4)) << file << ' ' << cell;
       EXPECT_TRUE(is_close(variance(file, second_device()), wanted, 1e-4)) << file << ' ' << cell;
     }
+  }
+}
+
+Network fixture_network(const std::string& file) {
+  return Network::load(std::filesystem::path(LAPLACE_FIXTURES) / file);
+}
+
+TEST(ModelFiles, ATraceWarnsAtASizeThatItWasNotMadeWith) {
+  std::string heard;
+  const auto fit = [&](std::int64_t length) {
+    Laplace posterior(fixture_network("guarded.traced"),
+                      {.execution = {.on_message = [&](const Message& message) { heard += message.text; }}});
+    posterior.fit(torch::randn({5, length, 4}), torch::randint(3, {5}));
+    return posterior;
+  };
+  const auto posterior = fit(6);
+  (void)posterior.predict(torch::randn({2, 6, 4}));
+  EXPECT_THAT(heard, testing::Not(testing::HasSubstr("trace")));
+  (void)posterior.predict(torch::randn({2, 7, 4}));
+  EXPECT_THAT(heard, testing::ContainsRegex(R"(trace.*\[6, 4\].*\[7, 4\])"));
+  EXPECT_THAT(messages_of(fit(7)), testing::HasSubstr("TorchScript trace"));
+}
+
+TEST(ModelFiles, ALostCustomBackwardIsNamedWithItsParameters) {
+  for (const auto* file : {"custom.pt2", "custom_strict.pt2"}) {
+    Laplace posterior(fixture_network(file), {.weights = Weights::all()});
+    posterior.fit(torch::randn({5, 4}), torch::randint(3, {5}));
+    EXPECT_THAT(messages_of(posterior), testing::ContainsRegex("custom autograd function.*body.weight")) << file;
+  }
+}
+
+TEST(ModelFiles, ARegionWithoutAutocastStaysInFloat32) {
+  const Scratch scratch;
+  torch::manual_seed(0);
+  const auto x = torch::randn({20, 4});
+  Laplace posterior(fixture_network("without_autocast.pt2"), {.weights = Weights::all(), .prior_precision = 1});
+  posterior.fit(x, torch::randint(3, {20}));
+  posterior.save(scratch / "archive");
+  const auto wanted = posterior.predict(x).mean();
+  auto loaded = load(scratch / "archive");
+  for (auto* each : {&posterior, &loaded}) {
+    each->set_execution({.autocast = torch::kBFloat16});
+    EXPECT_TRUE(is_close(each->predict(x).mean(), wanted, 0.02));
+    EXPECT_FALSE(is_close(each->predict(x).mean(), wanted, 1e-5));
   }
 }
 

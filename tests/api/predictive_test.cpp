@@ -185,8 +185,9 @@ TEST(Evaluation, ScoresARegressionAndSaysWhenThePosteriorIsWorse) {
   EXPECT_NEAR(result.laplace.nll,
               (errors.square() / variance + (2 * std::numbers::pi * variance).log()).sum().item<double>() / 400, 1e-10);
   EXPECT_NEAR(result.laplace.rmse.value_or(-1), errors.square().mean().sqrt().item<double>(), 1e-10);
-  EXPECT_NEAR(result.network.coverage_95.value_or(-1), (errors.abs() < 1.959964).mean(torch::kDouble).item<double>(),
-              1e-10);
+  const auto training_error = (c.forward(c.x) - c.y).square().mean().sqrt();
+  EXPECT_NEAR(result.network.coverage_95.value_or(-1),
+              (errors.abs() < 1.959964 * training_error).mean(torch::kDouble).item<double>(), 1e-10);
   EXPECT_EQ(result.network.auroc, 0.5);
   EXPECT_TRUE(result.posterior_is_worse);
   EXPECT_THAT(result.verdict, testing::ContainsRegex("is worse.*too uncertain.*--validation"));

@@ -1,5 +1,6 @@
 #include "second_device.h"
 
+#include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/NativeFunctions.h>
 #include <ATen/detail/PrivateUse1HooksInterface.h>
@@ -86,8 +87,20 @@ Tensor second_copy_and_resize(const Tensor& from, const Tensor& to) {
   return second_copy(from, to.resize_(from.sizes()), false);
 }
 
+std::atomic<int> device_asserts = 0;
+
+/// The lengths of packed sequences, which stay on the CPU.
+bool is_for_the_host(const c10::Argument& argument) {
+  return argument.name() == "batch_sizes";
+}
+
 void refuse_mixtures(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  auto declared = op.schema().arguments().begin();
   for (const auto& argument : torch::jit::last(*stack, op.schema().arguments().size())) {
+    if (is_for_the_host(*declared++)) {
+      TORCH_CHECK(argument.toTensor().is_cpu(), "batch_sizes should always be on the CPU");
+      continue;
+    }
     for (const auto& item : argument.isList() ? argument.toListRef() : c10::ArrayRef(argument)) {
       TORCH_CHECK(
           !item.isTensor() || !item.toTensor().defined() || !item.toTensor().is_cpu() || item.toTensor().dim() == 0,
@@ -98,7 +111,44 @@ void refuse_mixtures(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 
 void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   refuse_mixtures(op, stack);
-  at::native::cpu_fallback(op, stack);
+  if (op.schema().name() == "aten::_linalg_eigh") {
+    const auto side = torch::jit::peek(*stack, 0, op.schema().arguments().size()).toTensor().size(-1);
+    TORCH_CHECK(side <= second_device_largest_eigenproblem, "cusolver error: CUSOLVER_STATUS_INVALID_VALUE");
+  }
+  try {
+    at::native::cpu_fallback(op, stack);
+  } catch (const c10::Error& error) {
+    if (error.msg().find("out of range") == std::string::npos &&
+        error.msg().find("out of bounds") == std::string::npos) {
+      throw;
+    }
+    ++device_asserts;
+    TORCH_CHECK(false, "device-side assert triggered");
+  }
+}
+
+/// With 10 bits of mantissa, and the gradient of the identity.
+Tensor as_tf32(const Tensor& values) {
+  const auto rounded = values.detach().contiguous().view(at::kInt).bitwise_and(~0x1FFF).view(at::kFloat);
+  return values + (rounded - values.detach());
+}
+
+/// Runs a convolution or a recurrent layer with the limits that cuDNN's settings bring.
+void run_as_cudnn(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  const auto& context = at::globalContext();
+  const auto& schema = op.schema();
+  const auto first = stack->size() - schema.arguments().size();
+  if (schema.name() == "aten::convolution" && (*stack)[first].toTensor().scalar_type() == at::kFloat &&
+      context.userEnabledCuDNN() &&
+      context.float32Precision(at::Float32Backend::CUDA, at::Float32Op::CONV) == at::Float32Precision::TF32) {
+    (*stack)[first] = as_tf32((*stack)[first].toTensor());
+    (*stack)[first + 1] = as_tf32((*stack)[first + 1].toTensor());
+  }
+  op.callBoxed(stack);
+  if (const auto output = (*stack)[first].toTensor();
+      schema.argumentIndexWithName("num_layers") && context.userEnabledCuDNN() && output.requires_grad()) {
+    output.register_hook([](const Tensor&) { TORCH_CHECK(false, "cudnn RNN backward needs training mode"); });
+  }
 }
 
 /// For ops that pick their kernel by the device, and know none for this one. Autograd follows the copies.
@@ -116,7 +166,7 @@ void differentiate_on_host(const c10::OperatorHandle& op, torch::jit::Stack* sta
   };
   refuse_mixtures(op, stack);
   move_last(op.schema().arguments().size(), c10::kCPU);
-  op.callBoxed(stack);
+  run_as_cudnn(op, stack);
   move_last(op.schema().returns().size(), second_device());
 }
 
@@ -148,7 +198,8 @@ std::vector<torch::Library> register_second_device() {
       .impl("unfold", at::native::unfold)
       .impl("_has_compatible_shallow_copy_type", always);
   auto& differentiable = library("aten", c10::DispatchKey::AutogradPrivateUse1);
-  for (const auto* name : {"convolution", "lstm.input", "gru.input", "lstm_cell", "gru_cell"}) {
+  for (const auto* name :
+       {"convolution", "lstm.input", "lstm.data", "gru.input", "gru.data", "lstm_cell", "gru_cell"}) {
     differentiable.impl(name, torch::CppFunction::makeFromBoxedFunction<&differentiate_on_host>());
   }
   library("_", c10::DispatchKey::PrivateUse1).fallback(torch::CppFunction::makeFromBoxedFunction<&run_on_host>());
@@ -164,6 +215,10 @@ c10::Device second_device() {
 
 void limit_second_device(std::size_t bytes) {
   second_allocator.limit = bytes;
+}
+
+int second_device_asserts() {
+  return device_asserts;
 }
 
 int second_device_refusals() {

@@ -89,7 +89,8 @@ TEST(HeldOutTuning, RunsTheNetworkOnceAndTheArchiveKeepsItsExponent) {
   posterior.fit(c.x, c.y);
   rows_run = 0;
   posterior.tune({x, y});
-  EXPECT_LE(rows_run, 200 + 8);  // and the first rows of the fit, to see that predictions are not near uniform
+  // Eight rows of the fit show that predictions are not near uniform. Their audit runs them again, and one alone.
+  EXPECT_LE(rows_run, 200 + 8 + (8 + 1));
 
   posterior.save(scratch / "archive");
   auto loaded = load(scratch / "archive");

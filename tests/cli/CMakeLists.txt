@@ -1,8 +1,8 @@
 if(TARGET laplace_cli)
   laplace_test(cli
     SOURCES checkpoint_test.cpp commands_test.cpp fast_test.cpp files_test.cpp flags_test.cpp methods_test.cpp
-            mpi_test.cpp process_test.cpp program.cpp report_test.cpp shards_test.cpp ${PROJECT_SOURCE_DIR}/cli/process.cpp
-            ${PROJECT_SOURCE_DIR}/cli/signals.cpp
+            mpi_test.cpp process_test.cpp program.cpp report_test.cpp safety_test.cpp shards_test.cpp
+            ${PROJECT_SOURCE_DIR}/cli/launch.cpp ${PROJECT_SOURCE_DIR}/cli/process.cpp ${PROJECT_SOURCE_DIR}/cli/signals.cpp
     LIBRARIES laplace::laplace nlohmann_json::nlohmann_json)
   target_compile_definitions(cli_tests PRIVATE
     LAPLACE_PROGRAM="$<TARGET_FILE:laplace_cli>" LAPLACE_LIBRARY="$<TARGET_SONAME_FILE:laplace>"

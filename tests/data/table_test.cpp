@@ -24,6 +24,9 @@ TEST(Table, AsPeopleSaveItReadsLikeACleanOne) {
   const std::string clean = "a,größe,y\n1.5,-2,0\n3,1000.25,1\n";
   const std::vector<std::string> forms{clean,
                                        gzipped(clean),
+                                       gzipped(clean) + std::string(600, '\0'),
+                                       "a größe y\n1.5 -2 0\n3 1000.25 1\n",
+                                       "# a größe y\n1.500000e+00  -2.000000e+00 0.0\n  3.0 1.00025e+03   1.0\n",
                                        "\xEF\xBB\xBF" + clean,
                                        utf16(u"\uFEFFa\tgröße\ty\r\n1.5\t-2\t0\r\n3\t1000.25\t1\r\n", false),
                                        utf16(u"\uFEFFa,größe,y\n1.5,-2,0\n3,1000.25,1", true),

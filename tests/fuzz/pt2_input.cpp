@@ -10,12 +10,12 @@ namespace {
 
 constexpr std::string_view member_mark = "\n@@";
 
-/// Without the notes that are most of an exported graph, and that nothing reads.
+/// Without the notes that are most of an exported graph.
 std::string without_notes(std::string json) {
   for (const std::string_view key :
        {"\"stack_trace\": ", "\"torch_fn\": ", "\"from_node\": ", "\"source_fn_stack\": ", "\"custom\": "}) {
     for (auto place = json.find(key); place != std::string::npos; place = json.find(key, place + 1)) {
-      json.replace(place + key.size(), json_value(json, place + key.size()).size(), "0");
+      json.replace(place + key.size(), json_value(json, place + key.size()).size(), "\"\"");
     }
   }
   return json;

@@ -53,6 +53,18 @@ TEST_F(Gpu, TakesFastFitsAndPredictions) {
   expect_fast_crosses(default_device());
 }
 
+TEST_F(Gpu, NamesABadIndexAndGoesOnWorking) {
+  expect_bad_index_is_caught(default_device());
+}
+
+TEST_F(Gpu, RunsConvolutionsInFloat32) {
+  expect_convolutions_keep_their_precision(default_device());
+}
+
+TEST_F(Gpu, HasAHessianOfRecurrentLayers) {
+  expect_recurrences_have_a_hessian(default_device());
+}
+
 TEST_F(Gpu, WhatAutocastFittedPredictsOnTheCpu) {
   const Scratch scratch;
   for (const auto dtype : {torch::kBFloat16, torch::kHalf}) {

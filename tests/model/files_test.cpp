@@ -81,7 +81,8 @@ INSTANTIATE_TEST_SUITE_P(Exported, ModelFile,
                          testing::Values("mlp.pt2", "mlp.decomposed", "float64.pt2", "bfloat16.pt2", "float16.pt2",
                                          "unet.pt2", "encoder.pt2", "encoder.cuda_pt2", "recurrent.pt2", "audio.pt2",
                                          "cell.pt2", "tied.pt2", "in_place.pt2", "higher_order.pt2", "tuple.pt2:0",
-                                         "dict.pt2:logits", "dict.pt2:0", "scaled.pt2"));
+                                         "dict.pt2:logits", "dict.pt2:0", "scaled.pt2", "without_autocast.pt2",
+                                         "forces.pt2", "rare_options.pt2", "rare_core.decomposed", "experts.pt2"));
 // A trace does not record no_grad, so in_place.traced has other gradients, in PyTorch too.
 INSTANTIATE_TEST_SUITE_P(Traced, ModelFile,
                          testing::Values("mlp.traced", "float64.traced", "bfloat16.traced", "float16.traced",
@@ -137,9 +138,18 @@ TEST(ModelFiles, KeepToTheSizesThatTheyWereExportedFor) {
   EXPECT_TRUE(refuses(bounded, {{2, 3, 4}}, "at least 4"));
   EXPECT_TRUE(refuses(bounded, {{2, 10, 4}}, "at most 9"));
   EXPECT_TRUE(refuses(read_fixture("encoder.pt2"), {{2, 4}, {2, 5}}, "as long as"));
-  const auto guarded = read_fixture("guarded.pt2");
-  EXPECT_EQ(guarded->forward({torch::zeros({1, 8, 4})}).size(0), 1);
-  EXPECT_TRUE(refuses(guarded, {{2, 7, 4}}, "% 2"));
+  for (const auto* name : {"guarded.pt2", "guarded_strict.pt2", "guarded_dict.pt2", "guarded_args.pt2"}) {
+    const auto guarded = read_fixture(name);
+    for (const auto& model : {guarded, detail::stored_model(guarded->store({torch::zeros({2, 6, 4})}, 4))}) {
+      EXPECT_EQ(model->forward({torch::zeros({1, 8, 4})}).size(0), 1) << name;
+      EXPECT_TRUE(refuses(model, {{2, 7, 4}}, "% 2")) << name;
+      EXPECT_TRUE(refuses(model, {{2, 7, 4}}, "a size such as")) << name;
+    }
+  }
+  const auto derived = read_fixture("derived.pt2");
+  EXPECT_EQ(derived->forward({torch::zeros({2, 10, 4}), torch::zeros({2, 5, 4})}).size(0), 2);
+  EXPECT_TRUE(refuses(derived, {{2, 9, 4}, {2, 5, 4}}, "exported for"));
+  EXPECT_TRUE(refuses(derived, {{2, 10, 4}, {2, 1, 4}}, "exported for"));
 }
 
 TEST(ModelFiles, ListTheirOutputsAndRunOnlyTheChosenOne) {
@@ -155,9 +165,9 @@ TEST(ModelFiles, ListTheirOutputsAndRunOnlyTheChosenOne) {
 }
 
 TEST(ModelFiles, RefuseAnUnsafeOpOnlyIfTheOutputNeedsIt) {
-  EXPECT_EQ(read_fixture("strided.pt2", "0")->forward({torch::zeros({5, 4})}).size(0), 5);
+  EXPECT_EQ(read_fixture("reinterpreted.pt2", "0")->forward({torch::zeros({5, 4})}).size(0), 5);
   EXPECT_TRUE(
-      fails_with(ErrorCode::unsupported_network, {"as_strided", "head"}, [] { read_fixture("strided.pt2", "1"); }));
+      fails_with(ErrorCode::unsupported_network, {"view", "head"}, [] { read_fixture("reinterpreted.pt2", "1"); }));
 }
 
 TEST(ModelFiles, RefuseTrainingModeAndState) {

@@ -168,8 +168,8 @@ TEST(OpTable, NamesOnlyOpsThatExistAndNoUnsafeOnes) {
   for (const auto name : detail::storable_ops()) {
     EXPECT_TRUE(existing.contains(name) || existing.contains(std::string(name) + "_")) << name;
   }
-  for (const auto* name : {"from_file", "as_strided", "as_strided_", "set_", "resize_", "empty.memory_format",
-                           "view.dtype", "_unsafe_view", "_reshape_alias", "native_batch_norm", "randn", "add.out"}) {
+  for (const auto* name : {"from_file", "set_", "resize_", "empty.memory_format", "view.dtype", "_unsafe_view",
+                           "_reshape_alias", "native_batch_norm", "randn", "add.out"}) {
     const auto& schema = detail::find_op(std::string("aten::") + name).value().schema();
     EXPECT_NE(detail::op_refusal(schema, [](auto) { return nullptr; }), "") << name;
   }

@@ -133,6 +133,10 @@ TEST_F(Recorder, RefusesBranchesOnValuesAndOnTheBatchSize) {
   EXPECT_TRUE(is_not_stored(linear_then([](const at::Tensor& h) { return h.sum().item<float>() > 0 ? h : -h; }),
                             {"aten::item", "layer0."}));
   EXPECT_TRUE(is_not_stored(linear_then([](const auto& h) { return h.max().is_nonzero() ? h : -h; }), {"is_nonzero"}));
+  EXPECT_TRUE(is_not_stored(linear_then([](const auto& h) { return (h > 99).nonzero().numel() > 0 ? h : -h; }),
+                            {"aten::nonzero", "layer0."}));
+  EXPECT_TRUE(is_not_stored(linear_then([](const at::Tensor& h) { return h.index({h > 99}).numel() > 0 ? h : -h; }),
+                            {"aten::index", "every branch"}));
   EXPECT_TRUE(is_not_stored(linear_then([](const auto& h) { return h.size(0) > 90 ? h.tanh() : h.sin(); }),
                             {"batch size", "aten::tanh", "layer0."}));
   EXPECT_TRUE(
@@ -159,8 +163,8 @@ struct FlipGradient : torch::autograd::Function<FlipGradient> {
 TEST_F(Recorder, RefusesWhatWouldChangeTheResultOrItsDerivative) {
   EXPECT_TRUE(
       is_not_stored(linear_then([](const auto& h) { return torch::dropout(h, 0.5, true); }), {"dropout", ".eval()"}));
-  EXPECT_TRUE(is_not_stored(linear_then([](const auto& h) { return h.as_strided({h.size(0), 2}, {4, 1}); }),
-                            {"as_strided", "layer0."}));
+  EXPECT_TRUE(
+      is_not_stored(linear_then([](const auto& h) { return h.view(at::kInt).to(h.dtype()); }), {"view", "layer0."}));
   const auto custom = linear_then([](const auto& h) { return FlipGradient::apply(h); });
   for (const auto& parameter : custom->parameters()) {
     parameter.value.set_requires_grad(false);

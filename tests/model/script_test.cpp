@@ -32,14 +32,14 @@ TEST(ScriptModule, KeepsItsOwnChecksAndNamesAnUnstorableOpWhenItIsReached) {
 def forward(self, x):
   assert x.dim() == 2, "wants rows"
   if x.size(0) > 3:
-    x = torch.as_strided(x * self.weight, [2], [1])
+    x = (x * self.weight).resize_([2])
   return x
 )"),
                                           "");
   const auto run = [&](const std::vector<std::int64_t>& shape) { return model->forward({torch::ones(shape)}); };
   EXPECT_EQ(run({3, 2}).size(0), 3);
   EXPECT_TRUE(fails_with(ErrorCode::invalid_data, {"wants rows"}, [&] { run({3}); }));
-  EXPECT_TRUE(fails_with(ErrorCode::unsupported_network, {"as_strided", "'weight'"}, [&] { run({4, 2}); }));
+  EXPECT_TRUE(fails_with(ErrorCode::unsupported_network, {"resize_", "'weight'"}, [&] { run({4, 2}); }));
 }
 
 TEST(ScriptModule, PicksFromListsAndDictionariesThatGrow) {

@@ -181,7 +181,8 @@ static_assert(requires {
                     .target_names = a<Strings>(),
                     .class_names = a<Strings>(),
                     .shard = a<Shard>(),
-                    .checksum = a<string>()};
+                    .checksum = a<string>(),
+                    .header = a<Batch>()};
 });
 static_assert(requires { Structure::Group{.pattern = a<string>(), .name = a<string>(), .size = a<int64_t>()}; });
 static_assert(requires { Message{.level = a<Message::Level>(), .text = a<string>()}; });
@@ -217,7 +218,8 @@ static_assert(requires {
           .mc_samples = a<int64_t>(),
           .seed = a<std::uint64_t>(),
           .execution = a<Execution>(),
-          .fast = a<bool>()};
+          .fast = a<bool>(),
+          .mask = a<string>()};
 });
 static_assert(requires {
   Tuning{.prior = a<optional<PriorKind>>(),
@@ -279,7 +281,9 @@ static_assert(requires {
           .has_noise = a<bool>(),
           .fast = a<bool>(),
           .structure_used = a<string>(),
-          .approximations = a<Strings>()};
+          .approximations = a<Strings>(),
+          .batches = a<int64_t>(),
+          .audited_batches = a<int64_t>()};
 });
 static_assert(requires {
   Verification{.passed = a<bool>(), .mean_error = a<double>(), .variance_error = a<double>(), .tolerance = a<double>()};

@@ -76,6 +76,7 @@ TEST(PublicValues, DefaultsStay) {
   EXPECT_EQ(fit.prior, PriorKind::scalar);
   EXPECT_EQ(fit.noise, Noise::shared);
   EXPECT_FALSE(fit.structure || fit.prior_precision || fit.sigma_noise || fit.class_axis || fit.fast);
+  EXPECT_EQ(fit.mask, "");
   EXPECT_EQ(std::tuple(fit.temperature, fit.mc_samples, fit.seed), std::tuple(1, 1, 0U));
   EXPECT_EQ(std::tuple(fit.execution.batch_size, fit.execution.memory), std::tuple(0, 0));
 

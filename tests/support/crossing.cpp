@@ -194,4 +194,48 @@ void expect_fast_crosses(torch::Device device) {
   }
 }
 
+void expect_bad_index_is_caught(torch::Device device) {
+  const auto c = named_case("tied");
+  c.net->to(device);
+  Laplace posterior(c.network(), {.weights = Weights::all()});
+  auto x = c.x[0].clone();
+  x[7][2] = 99;
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_data, {"row 7", "value 99"}, [&] { posterior.fit(x, c.y); }));
+  posterior.fit(c.x, c.y);
+  x[7][2] = -1;
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_data, {"row 7", "value -1"}, [&] { (void)posterior.predict(x); }));
+  EXPECT_TRUE(is_close(posterior.predict(c.x_test).mean(), named_case("tied").forward(c.x_test), 1e-9));
+}
+
+void expect_convolutions_keep_their_precision(torch::Device device) {
+  const auto setting = [] {
+    return at::globalContext().float32Precision(at::Float32Backend::CUDA, at::Float32Op::CONV);
+  };
+  const Scratch scratch;
+  auto c = named_case("le_net");
+  c.convert(torch::kFloat);
+  const auto wanted = c.forward(c.x_test);
+  c.net->to(device);
+  const auto posterior = fitted_on(c, {.weights = Weights::all()});
+  EXPECT_TRUE(is_close(posterior.predict(c.x_test).mean(), wanted, 1e-5));
+  posterior.save(scratch / "archive");
+  EXPECT_TRUE(load(scratch / "archive").verify().passed);
+  EXPECT_EQ(setting(), at::Float32Precision::TF32);
+}
+
+void expect_recurrences_have_a_hessian(torch::Device device) {
+  for (const auto* name : {"lstm", "gru"}) {
+    const auto c = named_case(name);
+    const Options options{.weights = Weights::largest_magnitude(12),
+                          .structure = Structure::full(),
+                          .curvature = Curvature::hessian,
+                          .prior_precision = 1,
+                          .sigma_noise = 1};
+    const auto wanted = fitted_on(c, options).predict(c.x_test).variance();
+    c.net->to(device);
+    EXPECT_TRUE(is_close(fitted_on(c, options).predict(c.x_test).variance(), wanted, 1e-7)) << name;
+    EXPECT_TRUE(at::globalContext().userEnabledCuDNN());
+  }
+}
+
 }  // namespace laplace::test
