@@ -4,5 +4,5 @@ set_target_properties(laplace_bench PROPERTIES POSITION_INDEPENDENT_CODE OFF)
 target_compile_options(laplace_bench PRIVATE -fPIC $<$<CONFIG:Release>:-O1>)
 # The shared library's own objects, because it exports neither the plain forward pass nor linalg::matmul.
 target_link_libraries(laplace_bench PRIVATE
-  laplace_api laplace_data laplace_model laplace_linalg nlohmann_json::nlohmann_json)
+  laplace_api laplace_io laplace_model laplace_linalg nlohmann_json::nlohmann_json)
 laplace_use_precompiled(laplace_bench laplace_aten_header)

@@ -1,9 +1,14 @@
 find_package(CLI11 REQUIRED)
 
 add_executable(laplace_cli
-  arguments.cpp chart.cpp completion.cpp console.cpp evaluate.cpp fit.cpp index_file.cpp inspect.cpp json.cpp
-  launch.cpp main.cpp merge.cpp outputs.cpp posterior_flags.cpp predict.cpp process.cpp ranks.cpp report.cpp
-  results.cpp retuning.cpp settings.cpp signals.cpp tune.cpp update_lock.cpp)
+  main.cpp
+  commands/evaluate.cpp commands/fit.cpp commands/inspect.cpp commands/merge.cpp commands/outputs.cpp
+  commands/predict.cpp commands/results.cpp commands/retuning.cpp commands/tune.cpp
+  flags/arguments.cpp flags/completion.cpp flags/index_file.cpp flags/posterior_flags.cpp flags/settings.cpp
+  report/chart.cpp report/json.cpp report/report.cpp
+  system/console.cpp system/launch.cpp system/process.cpp system/ranks.cpp system/signals.cpp
+  system/update_lock.cpp)
+target_include_directories(laplace_cli PRIVATE .)
 # The precompiled header is built as a library's code is, so a program that shares it must be too.
 set_target_properties(laplace_cli PROPERTIES OUTPUT_NAME laplace POSITION_INDEPENDENT_CODE OFF)
 target_compile_options(laplace_cli PRIVATE -fPIC)
@@ -20,7 +25,8 @@ elseif(NOT LAPLACE_MPI STREQUAL "off")
   set(MPI_CXX_SKIP_MPICXX ON)
   find_package(MPI QUIET COMPONENTS CXX)
   if(MPI_CXX_FOUND)
-    add_library(laplace_mpi MODULE mpi_module.cpp)
+    add_library(laplace_mpi MODULE system/mpi_module.cpp)
+    target_include_directories(laplace_mpi PRIVATE .)
     target_link_libraries(laplace_mpi PRIVATE MPI::MPI_CXX)
     target_compile_options(laplace_mpi PRIVATE $<TARGET_PROPERTY:laplace_settings,INTERFACE_COMPILE_OPTIONS>)
     target_link_options(laplace_mpi PRIVATE LINKER:--as-needed)

@@ -5,10 +5,10 @@
 #include <iostream>
 #include <map>
 
-#include "commands.h"
-#include "outputs.h"
-#include "process.h"
+#include "commands/commands.h"
+#include "commands/outputs.h"
 #include "refuse.h"
+#include "system/process.h"
 
 namespace laplace::cli {
 namespace {

@@ -1,12 +1,7 @@
-laplace_layer(api USES fit
-  SOURCES approximations.cpp evaluation.cpp laplace.cpp network.cpp posterior_warnings.cpp predicted.cpp prediction.cpp
-          predictor.cpp probe.cpp sampling.cpp shards.cpp state.cpp storage.cpp summary.cpp training.cpp tuner.cpp
-          validation.cpp)
-
 # The library that users link: the layers that define public symbols, and whatever those need.
 add_library(laplace SHARED)
 add_library(laplace::laplace ALIAS laplace)
-foreach(layer IN ITEMS api core data linalg)
+foreach(layer IN ITEMS api core io linalg)
   if(TARGET laplace_${layer})
     target_sources(laplace PRIVATE $<TARGET_OBJECTS:laplace_${layer}>)
     target_link_libraries(laplace PRIVATE laplace_${layer})

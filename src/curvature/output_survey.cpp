@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "curvature/likelihoods/table.h"
-#include "curvature/likelihoods/targets.h"
-#include "jacobian/audit.h"
-#include "model/op_schema.h"
+#include "jacobian/audit/audit.h"
+#include "likelihood/table.h"
+#include "likelihood/targets.h"
+#include "model/ops/op_schema.h"
 
 namespace laplace::detail {
 namespace {

@@ -3,8 +3,8 @@
 #include <laplace/options.h>
 
 #include "core/notes.h"
-#include "jacobian/last_layer.h"
-#include "jacobian/runner.h"
+#include "jacobian/forward/runner.h"
+#include "jacobian/weights/last_layer.h"
 
 namespace laplace::detail {
 

@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "jacobian/autograd.h"
-#include "jacobian/runner.h"
-#include "jacobian/selection.h"
+#include "jacobian/forward/runner.h"
+#include "jacobian/tap/autograd.h"
+#include "jacobian/weights/selection.h"
 
 namespace laplace::detail {
 

@@ -1,4 +1,6 @@
-laplace_layer(fit USES pass tuning serialization
-  SOURCES checkpoint.cpp diagnosis.cpp driver.cpp fingerprint.cpp finite_watch.cpp fit.cpp fit_record.cpp identity.cpp
-          input_form.cpp input_rules.cpp input_survey.cpp offset_inputs.cpp options_record.cpp refusals.cpp stages.cpp subset.cpp
-          summing.cpp survey.cpp team.cpp)
+laplace_layer(fit USES pass tuning serialization SOURCES
+  driver.cpp fit.cpp stages.cpp subset.cpp summing.cpp survey.cpp
+  checks/diagnosis.cpp checks/finite_watch.cpp checks/refusals.cpp
+  distributed/team.cpp
+  inputs/input_form.cpp inputs/input_rules.cpp inputs/input_survey.cpp inputs/offset_inputs.cpp
+  records/checkpoint.cpp records/fingerprint.cpp records/fit_record.cpp records/identity.cpp records/options_record.cpp)

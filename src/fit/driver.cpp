@@ -4,13 +4,13 @@
 
 #include <set>
 
-#include "fit/checkpoint.h"
-#include "fit/identity.h"
-#include "fit/refusals.h"
+#include "fit/checks/refusals.h"
+#include "fit/distributed/team.h"
+#include "fit/records/checkpoint.h"
+#include "fit/records/identity.h"
 #include "fit/stages.h"
 #include "fit/subset.h"
 #include "fit/summing.h"
-#include "fit/team.h"
 
 namespace laplace::detail {
 namespace {

@@ -9,10 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "fit/fingerprint.h"
-#include "fit/input_form.h"
+#include "fit/inputs/input_form.h"
+#include "fit/records/fingerprint.h"
 #include "pass/schedule.h"
-#include "posterior/mix.h"
+#include "posterior/mixed/mix.h"
 #include "tuning/evidence.h"
 
 namespace laplace::detail {

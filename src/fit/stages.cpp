@@ -4,11 +4,11 @@
 #include <utility>
 
 #include "core/parallel.h"
-#include "fit/diagnosis.h"
-#include "fit/options_record.h"
-#include "fit/refusals.h"
-#include "fit/value_records.h"
-#include "jacobian/choice.h"
+#include "fit/checks/diagnosis.h"
+#include "fit/checks/refusals.h"
+#include "fit/records/options_record.h"
+#include "fit/records/value_records.h"
+#include "jacobian/weights/choice.h"
 #include "linalg/linalg.h"
 #include "posterior/blockwise/factors.h"
 

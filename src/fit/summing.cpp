@@ -1,7 +1,7 @@
 #include "fit/summing.h"
 
 #include "core/parallel.h"
-#include "fit/options_record.h"
+#include "fit/records/options_record.h"
 
 namespace laplace::detail {
 

@@ -3,9 +3,9 @@
 #include <optional>
 #include <vector>
 
-#include "curvature/likelihoods/loss.h"
-#include "fit/finite_watch.h"
+#include "fit/checks/finite_watch.h"
 #include "fit/fit.h"
+#include "likelihood/loss.h"
 #include "pass/pass.h"
 
 namespace laplace::detail {

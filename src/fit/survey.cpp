@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "curvature/likelihoods/table.h"
 #include "curvature/output_survey.h"
-#include "fit/input_rules.h"
-#include "fit/offset_inputs.h"
-#include "model/replay.h"
+#include "fit/inputs/input_rules.h"
+#include "fit/inputs/offset_inputs.h"
+#include "likelihood/table.h"
+#include "model/program/replay.h"
 
 namespace laplace::detail {
 namespace {

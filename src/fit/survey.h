@@ -3,8 +3,8 @@
 #include <laplace/options.h>
 
 #include "fit/fit.h"
-#include "jacobian/last_layer.h"
-#include "jacobian/weight_survey.h"
+#include "jacobian/weights/last_layer.h"
+#include "jacobian/weights/weight_survey.h"
 #include "pass/pass.h"
 
 namespace laplace::detail {

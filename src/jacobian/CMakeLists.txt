@@ -1,5 +1,8 @@
-laplace_layer(jacobian USES linalg model
-  SOURCES assembly.cpp audit.cpp autograd.cpp axis_rules.cpp batches.cpp block.cpp choice.cpp convolution.cpp
-          cotangents.cpp cuts.cpp fast_layers.cpp flow.cpp flow_trace.cpp forward_pass.cpp last_layer.cpp layout.cpp
-          linearization.cpp max_pool.cpp op_call.cpp output_form.cpp parameter_table.cpp plain_check.cpp pull_back.cpp
-          recurrence.cpp rules.cpp runner.cpp runs.cpp selection.cpp tap.cpp tape.cpp tape_sweep.cpp weight_survey.cpp)
+laplace_layer(jacobian USES linalg model SOURCES
+  assembly.cpp batches.cpp block.cpp cotangents.cpp linearization.cpp pull_back.cpp runs.cpp
+  audit/audit.cpp audit/cuts.cpp audit/plain_check.cpp
+  flow/axis_rules.cpp flow/flow.cpp flow/flow_trace.cpp flow/layout.cpp
+  forward/convolution.cpp forward/fast_layers.cpp forward/forward_pass.cpp forward/max_pool.cpp forward/op_call.cpp
+  forward/output_form.cpp forward/parameter_table.cpp forward/runner.cpp
+  tap/autograd.cpp tap/recurrence.cpp tap/rules.cpp tap/tap.cpp tap/tape.cpp tap/tape_sweep.cpp
+  weights/choice.cpp weights/last_layer.cpp weights/selection.cpp weights/weight_survey.cpp)

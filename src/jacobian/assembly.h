@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "jacobian/block.h"
-#include "jacobian/layout.h"
-#include "jacobian/selection.h"
+#include "jacobian/flow/layout.h"
+#include "jacobian/weights/selection.h"
 
 /// From the gradients at a Tap's sites to the blocks of a Jacobian.
 namespace laplace::detail {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "jacobian/audit/plain_check.h"
 #include "jacobian/linearization.h"
-#include "jacobian/plain_check.h"
 
 namespace laplace::detail {
 namespace {

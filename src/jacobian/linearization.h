@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "jacobian/assembly.h"
-#include "jacobian/audit.h"
+#include "jacobian/audit/audit.h"
 #include "jacobian/cotangents.h"
-#include "jacobian/runner.h"
+#include "jacobian/forward/runner.h"
 
 namespace laplace::detail {
 

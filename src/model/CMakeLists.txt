@@ -1,13 +1,13 @@
 laplace_layer(model USES core LIBRARIES nlohmann_json::nlohmann_json zip::zip SOURCES
-  # Programs
-  aten_call.cpp builtins.cpp graph_record.cpp number_builtins.cpp op_check.cpp op_schema.cpp op_table.cpp plan.cpp
-  plan_run.cpp program.cpp sequence_builtins.cpp
-  # Making them
-  dead_code.cpp fused_attention.cpp graph_builder.cpp plain_forms.cpp replay.cpp rewrite.cpp
-  # Running any network
-  cudnn_settings.cpp index_check.cpp observer.cpp
-  # From live modules
-  evaluation_mode.cpp live_model.cpp merge_traces.cpp recorder.cpp trace.cpp
-  # From files
-  model_file.cpp output_choice.cpp pt2_graph.cpp pt2_guards.cpp pt2_import.cpp pt2_json.cpp pt2_payloads.cpp
-  pt2_sizes.cpp script_graph.cpp script_model.cpp script_ops.cpp script_output.cpp script_trace.cpp zip_file.cpp)
+  building/dead_code.cpp building/fused_attention.cpp building/graph_builder.cpp building/plain_forms.cpp
+  building/rewrite.cpp
+  import/model_file.cpp import/output_choice.cpp import/zip_file.cpp
+  import/pt2/graph.cpp import/pt2/guards.cpp import/pt2/import.cpp import/pt2/json.cpp import/pt2/payloads.cpp
+  import/pt2/sizes.cpp
+  import/torchscript/graph.cpp import/torchscript/model.cpp import/torchscript/ops.cpp import/torchscript/output.cpp
+  import/torchscript/traced_sizes.cpp
+  live/evaluation_mode.cpp live/live_model.cpp live/merge_traces.cpp live/recorder.cpp live/trace.cpp
+  ops/builtins.cpp ops/cudnn_settings.cpp ops/index_check.cpp ops/number_builtins.cpp ops/observer.cpp ops/op_check.cpp
+  ops/op_schema.cpp ops/op_table.cpp ops/sequence_builtins.cpp
+  program/aten_call.cpp program/graph_record.cpp program/plan.cpp program/plan_run.cpp program/program.cpp
+  program/replay.cpp)

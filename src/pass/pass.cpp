@@ -8,7 +8,7 @@
 #include "core/batch.h"
 #include "core/parallel.h"
 #include "core/text.h"
-#include "model/index_check.h"
+#include "model/ops/index_check.h"
 
 namespace laplace::detail {
 namespace {

@@ -1,7 +1,12 @@
-laplace_layer(posterior USES curvature
-  SOURCES block_solver.cpp directions.cpp estimator.cpp full_fit.cpp gp_curvature.cpp gp_fit.cpp gp_gradients.cpp
-          log_terms.cpp lowrank_fit.cpp mix.cpp mixed_curvature.cpp mixed_fit.cpp posterior.cpp precision.cpp
-          products_fit.cpp quadrature.cpp richest_mix.cpp running_sum.cpp sampled_curvature.cpp sampled_fit.cpp
-          sampled_noise.cpp spectral_curvature.cpp spectral_posterior.cpp structures.cpp variance_roots.cpp
-          blockwise/curvature.cpp blockwise/ekfac_fit.cpp blockwise/factors.cpp blockwise/feature_gram.cpp
-          blockwise/fit.cpp blockwise/piece_covariance.cpp blockwise/posterior.cpp)
+laplace_layer(posterior USES curvature SOURCES
+  directions.cpp estimator.cpp log_terms.cpp posterior.cpp precision.cpp products_fit.cpp running_sum.cpp structures.cpp
+  variance_roots.cpp
+  blockwise/curvature.cpp blockwise/factors.cpp blockwise/feature_gram.cpp blockwise/fit.cpp
+  blockwise/piece_covariance.cpp blockwise/posterior.cpp
+  ekfac/fit.cpp
+  full/fit.cpp
+  gp/curvature.cpp gp/fit.cpp gp/gradients.cpp
+  lowrank/fit.cpp
+  mixed/curvature.cpp mixed/fit.cpp mixed/mix.cpp mixed/richest_mix.cpp
+  sampled/block_solver.cpp sampled/curvature.cpp sampled/fit.cpp sampled/noise.cpp sampled/quadrature.cpp
+  spectral/curvature.cpp spectral/posterior.cpp)

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "jacobian/selection.h"
+#include "jacobian/weights/selection.h"
 
 namespace laplace::detail {
 

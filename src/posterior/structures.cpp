@@ -4,10 +4,10 @@
 #include <array>
 
 #include "posterior/blockwise/blockwise.h"
-#include "posterior/blockwise/ekfac.h"
-#include "posterior/gp.h"
-#include "posterior/sampled.h"
-#include "posterior/spectral.h"
+#include "posterior/ekfac/ekfac.h"
+#include "posterior/gp/gp.h"
+#include "posterior/sampled/sampled.h"
+#include "posterior/spectral/spectral.h"
 
 namespace laplace::detail {
 namespace {

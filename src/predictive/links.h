@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "core/ops.h"
-#include "curvature/likelihoods/table.h"
+#include "likelihood/table.h"
 
 namespace laplace::detail {
 

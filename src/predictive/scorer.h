@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "curvature/likelihoods/loss.h"
+#include "likelihood/loss.h"
 
 namespace laplace::detail {
 

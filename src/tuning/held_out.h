@@ -7,7 +7,7 @@
 #include <functional>
 
 #include "core/notes.h"
-#include "curvature/likelihoods/loss.h"
+#include "likelihood/loss.h"
 #include "predictive/links.h"
 #include "predictive/moments.h"
 

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "../../cli/size_flags.h"
+#include "flags/size_flags.h"
 #include "program.h"
 
 namespace laplace::test {

@@ -1,4 +1,4 @@
-#include "../../cli/process.h"
+#include "system/process.h"
 
 #include <fcntl.h>
 #include <gmock/gmock.h>

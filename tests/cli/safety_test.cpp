@@ -3,8 +3,8 @@
 
 #include <fstream>
 
-#include "../../cli/launch.h"
 #include "program.h"
+#include "system/launch.h"
 
 namespace laplace::test {
 namespace {

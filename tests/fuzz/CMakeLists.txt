@@ -3,7 +3,7 @@ add_library(laplace_fuzz_targets OBJECT
   archive_target.cpp data_targets.cpp memory.cpp op_call.cpp ops_target.cpp pt2_input.cpp pt2_target.cpp
   record_mutation.cpp sealing.cpp target.cpp wrapping.cpp)
 target_include_directories(laplace_fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(laplace_fuzz_targets PUBLIC laplace_api laplace_data laplace_fixtures ZLIB::ZLIB)
+target_link_libraries(laplace_fuzz_targets PUBLIC laplace_api laplace_io laplace_fixtures ZLIB::ZLIB)
 
 laplace_test(fuzz USES fuzz_targets
   SOURCES archive_safety_test.cpp model_findings_test.cpp op_findings_test.cpp targets_test.cpp)

@@ -2,11 +2,11 @@
 #include <sstream>
 
 #include "core/text.h"
-#include "data/part_mark.h"
-#include "data/read.h"
 #include "fuzz/memory.h"
 #include "fuzz/target.h"
 #include "fuzz/wrapping.h"
+#include "io/parts/part_mark.h"
+#include "io/read.h"
 
 namespace laplace::fuzz {
 namespace {

@@ -7,9 +7,9 @@
 
 #include "core/text.h"
 #include "fuzz/words.h"
-#include "model/graph_builder.h"
-#include "model/op_table.h"
-#include "model/program.h"
+#include "model/building/graph_builder.h"
+#include "model/ops/op_table.h"
+#include "model/program/program.h"
 #include "serialization/manifest.h"
 
 namespace laplace::fuzz {

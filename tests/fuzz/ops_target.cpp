@@ -10,8 +10,8 @@
 #include "fuzz/op_call.h"
 #include "fuzz/target.h"
 #include "fuzz/words.h"
-#include "model/builtins.h"
-#include "model/op_table.h"
+#include "model/ops/builtins.h"
+#include "model/ops/op_table.h"
 #include "serialization/manifest.h"
 
 namespace laplace::fuzz {

@@ -3,7 +3,7 @@
 #include "core/text.h"
 #include "fixtures/folder.h"
 #include "fuzz/wrapping.h"
-#include "model/zip_file.h"
+#include "model/import/zip_file.h"
 
 namespace laplace::fuzz {
 namespace {

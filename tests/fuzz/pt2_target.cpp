@@ -7,7 +7,7 @@
 #include "fuzz/pt2_input.h"
 #include "fuzz/target.h"
 #include "fuzz/wrapping.h"
-#include "model/op_table.h"
+#include "model/ops/op_table.h"
 #include "model/sources.h"
 
 namespace laplace::fuzz {

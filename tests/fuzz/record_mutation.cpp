@@ -5,9 +5,9 @@
 
 #include <variant>
 
-#include "model/builtins.h"
-#include "model/graph.h"
-#include "model/op_table.h"
+#include "model/ops/builtins.h"
+#include "model/ops/op_table.h"
+#include "model/program/graph.h"
 #include "serialization/manifest.h"
 
 namespace laplace::fuzz {

@@ -1,4 +1,4 @@
-#include "model/builtins.h"
+#include "model/ops/builtins.h"
 
 #include <gtest/gtest.h>
 

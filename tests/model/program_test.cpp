@@ -1,4 +1,4 @@
-#include "model/program.h"
+#include "model/program/program.h"
 
 #include <gmock/gmock.h>
 
@@ -6,8 +6,8 @@
 #include <set>
 #include <thread>
 
-#include "model/graph_builder.h"
-#include "model/op_table.h"
+#include "model/building/graph_builder.h"
+#include "model/ops/op_table.h"
 #include "support.h"
 
 namespace laplace::test {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "fixtures/folder.h"
-#include "model/observer.h"
+#include "model/ops/observer.h"
 #include "model/sources.h"
 #include "support/expect.h"
 

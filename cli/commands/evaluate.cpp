@@ -1,0 +1,69 @@
+#include <iostream>
+
+#include "commands/commands.h"
+#include "commands/outputs.h"
+#include "flags/settings.h"
+#include "refuse.h"
+#include "report/json.h"
+#include "report/report.h"
+#include "report/scores.h"
+#include "system/signals.h"
+
+namespace laplace::cli {
+namespace {
+
+void print_scores(const Evaluation& evaluation) {
+  const auto line = [](std::string_view title, std::string_view network, std::string_view ours, std::string_view hint) {
+    std::cout << fmt::format("{:30}{:>11}{:>11}  {}\n", title, network, ours, hint);
+  };
+  line(fmt::format("{} rows", evaluation.n_data), "network", "laplace", "better");
+  for (const auto& row : score_rows(evaluation)) {
+    line(row.title, score_text(row.network), score_text(row.laplace), row.better);
+  }
+  std::cout << '\n' << printable(evaluation.verdict) << '\n';
+}
+
+}  // namespace
+
+void run_evaluate(const Arguments& arguments, Console& console) {
+  if (!arguments.report.empty()) {
+    check_output(arguments.report, arguments);
+    if (const auto extension = extension_of(arguments.report); extension != ".html" && extension != ".htm") {
+      refuse("cannot write '{}': a report is a web page; end its name in .html", arguments.report);
+    }
+  }
+  const auto posterior = load_archive(arguments, console);
+  auto summary = posterior.summary();
+  auto reading = read_options(arguments, console, names_of(summary));
+  const auto data = read_data(arguments.data, reading);
+  std::optional<Data> unfamiliar;
+  if (!arguments.ood.empty()) {
+    reading.with_targets = false;
+    reading.targets.clear();
+    if (!data.description().feature_names.empty()) {
+      reading.fitted.feature_names = data.description().feature_names;
+    }
+    unfamiliar = read_data(arguments.ood, reading);
+  }
+  const auto options = predict_options(arguments);
+  const auto evaluation = posterior.evaluate(data, unfamiliar, options);
+
+  console.clear_bar();
+  if (arguments.json) {
+    std::cout << to_json(evaluation);
+  } else {
+    print_scores(evaluation);
+  }
+  flush_results();
+  if (!arguments.report.empty()) {
+    if (options.link) {
+      summary.link = *options.link;
+      summary.exponent = 1;
+    }
+    const WritingScope writing;
+    write_file(arguments.report, report_page(arguments, summary, evaluation));
+    console.say(fmt::format("wrote {}", arguments.report));
+  }
+}
+
+}  // namespace laplace::cli

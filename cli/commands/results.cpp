@@ -1,0 +1,129 @@
+#include "commands/results.h"
+
+#include <algorithm>
+#include <functional>
+#include <set>
+#include <span>
+
+#include "commands/outputs.h"
+#include "refuse.h"
+
+namespace laplace::cli {
+namespace {
+
+/// For one class among many, these have one value for each term.
+const std::set<std::string_view> kFieldsOfTerms{"class", "confidence", "entropy", "mutual_information"};
+
+}  // namespace
+
+Results::Results(const Arguments& arguments, const Summary& summary, bool are_pairs)
+    : has_classes_(summary.has_classes || are_pairs),
+      has_independent_labels_(summary.likelihood == Likelihood::binary),
+      has_noise_(summary.has_noise),
+      outputs_(are_pairs ? 2 : summary.n_outputs),
+      level_(arguments.interval_level()),
+      classes_(arguments.classes.empty() ? summary.class_names : arguments.classes),
+      is_table_(names_a_table(arguments.out)) {
+  const bool is_reward = summary.likelihood == Likelihood::reward;
+  if (!has_classes_ && (arguments.mutual_information || !arguments.classes.empty())) {
+    refuse("'{}' holds {} no classes or mutual information", arguments.archive,
+           is_reward ? "a reward model, whose single items have" : "a regression, which has");
+  }
+  if (!has_noise_ && arguments.interval) {
+    refuse("--interval is for a regression, and '{}' holds a {}", arguments.archive,
+           is_reward ? "reward model" : "classifier");
+  }
+  const auto named = std::ssize(arguments.classes);
+  const bool names_both_sides = has_classes_ && outputs_ == 1 && named == 2;
+  if (named > 0 && named != outputs_ && !names_both_sides) {
+    refuse("--classes has {} names, but the network has {} outputs", named, outputs_);
+  }
+  const auto& names = std::ssize(classes_) == outputs_ ? classes_ : summary.target_names;
+  if (outputs_ > 1 && std::ssize(names) == outputs_) {
+    labels_ = names;
+  }
+}
+
+std::vector<Field> Results::of(const Prediction& prediction, const PredictOptions& options) const {
+  std::vector<Field> fields;
+  const auto is_wanted = [&](const char* name) {
+    return options.fields.empty() || std::ranges::count(options.fields, name) > 0;
+  };
+  const auto add = [&](const char* name, const auto& values_of) {
+    if (is_wanted(name)) {
+      const at::Tensor values = std::invoke(values_of, prediction);
+      const bool describes_term = !has_independent_labels_ && kFieldsOfTerms.contains(name);
+      const bool per_output = values.dim() == 2 && !describes_term && options.top == 0;
+      fields.push_back({.name = name, .values = values, .labels = per_output ? labels_ : std::vector<std::string>()});
+    }
+    return is_wanted(name);
+  };
+  const auto is_on = [&](bool asked) { return asked || !options.fields.empty(); };
+  if (describes_terms(options)) {
+    if (add("class", &Prediction::predicted_class)) {
+      name_classes(fields.back());
+    }
+    add("confidence", &Prediction::confidence);
+    add("entropy", &Prediction::entropy);
+    if (is_on(options.mutual_information)) {
+      add("mutual_information", &Prediction::mutual_information);
+    }
+  }
+  if (options.top > 0) {
+    if (add("top_class", &Prediction::top_class)) {
+      name_top_classes(fields);
+    }
+    add("top_probs", &Prediction::top_probs);
+    add("top_mean", &Prediction::top_mean);
+    add("top_variance", &Prediction::top_variance);
+    return fields;
+  }
+  if (has_classes_) {
+    add("probs", &Prediction::probs);
+  }
+  add("mean", &Prediction::mean);
+  add("variance", &Prediction::variance);
+  if (has_noise_) {
+    add("total_variance", &Prediction::total_variance);
+    add("lower", [&](const Prediction& own) { return own.interval(level_).first; });
+    add("upper", [&](const Prediction& own) { return own.interval(level_).second; });
+  }
+  if (is_on(options.covariance)) {
+    add("covariance", &Prediction::covariance);
+  }
+  return fields;
+}
+
+/// In a table with one term for each row, the last field becomes a column of names for each rank.
+void Results::name_top_classes(std::vector<Field>& fields) const {
+  if (std::ssize(classes_) != outputs_ || fields.back().values.dim() != 2) {
+    return;
+  }
+  if (!is_table_) {
+    fields.back().labels = classes_;  // So that merge makes no table of tensors that lack these names.
+    return;
+  }
+  const auto ranks = fields.back().values.unbind(1);
+  fields.pop_back();
+  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+    fields.push_back(
+        {.name = ranks.size() == 1 ? "top_class" : fmt::format("top_class_{}", rank), .values = ranks[rank]});
+    name_classes(fields.back());
+  }
+}
+
+void Results::name_classes(Field& field) const {
+  const auto choices = std::max<std::int64_t>(2, outputs_);  // one logit has two sides
+  if (std::ssize(classes_) != choices || field.values.numel() != field.values.size(0)) {
+    return;
+  }
+  field.labels = classes_;  // So that merge makes no table of tensors that lack these names.
+  if (is_table_) {
+    const auto numbers = std::exchange(field.values, {}).to(at::kCPU, at::kLong).contiguous();
+    for (const auto number : std::span(numbers.const_data_ptr<std::int64_t>(), numbers.numel())) {
+      field.text.push_back(classes_.at(number));
+    }
+  }
+}
+
+}  // namespace laplace::cli

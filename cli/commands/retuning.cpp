@@ -1,0 +1,49 @@
+#include "commands/retuning.h"
+
+#include "flags/settings.h"
+#include "refuse.h"
+#include "system/signals.h"
+
+namespace laplace::cli {
+
+Retuning::Retuning(const Arguments& arguments, Console& console, const Data::Description& fitted,
+                   const std::string& labels)
+    : tuning_(tuning_options(arguments)) {
+  if (!arguments.validation.empty()) {
+    auto options = read_options(arguments, console, fitted);
+    options.labels = labels;
+    validation_ = read_data(arguments.validation, options);
+  }
+}
+
+void Retuning::apply(Laplace& posterior) const {
+  if (validation_) {
+    posterior.tune(*validation_, tuning_);
+  } else {
+    posterior.tune(tuning_);
+  }
+}
+
+void save_archive(const Laplace& posterior, const Arguments& arguments, Console& console) {
+  const auto summary = posterior.summary();
+  const WritingScope writing;
+  posterior.save(arguments.out);
+  console.say(fmt::format(
+      "wrote {}: {}{} over {} weights from {} rows; prior precision {:.4g}{}, log evidence {:.6g}", arguments.out,
+      summary.fast ? "fast " : "", summary.structure_used, summary.n_weights, summary.n_data, summary.prior_precision,
+      summary.has_noise ? fmt::format(", noise {:.4g}", summary.sigma_noise) : "", summary.log_marginal_likelihood));
+}
+
+void retune_and_save(Laplace& posterior, const Arguments& arguments, Console& console, bool always) {
+  if (!arguments.labels.empty() && (arguments.validation.empty() || !arguments.validation_labels.empty())) {
+    refuse("in {}, --labels is another name for --validation-labels, and needs --validation", arguments.command);
+  }
+  if (always || arguments.given.contains("Tuning")) {
+    const auto summary = posterior.summary();
+    const auto& labels = arguments.labels.empty() ? arguments.validation_labels : arguments.labels;
+    Retuning(arguments, console, names_of(summary), labels).apply(posterior);
+  }
+  save_archive(posterior, arguments, console);
+}
+
+}  // namespace laplace::cli

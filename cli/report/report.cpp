@@ -1,0 +1,218 @@
+#include "report/report.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <laplace/host.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "report/chart.h"
+#include "report/scores.h"
+
+namespace laplace::cli {
+namespace {
+
+constexpr std::size_t kMostNamesShown = 40;
+
+constexpr auto kStyle = R"(
+:root { color-scheme: light dark; --page: #f6f7f9; --card: #fff; --ink: #1b2230; --soft: #596275; --rule: #e2e5eb;
+  --network: #c2600a; --laplace: #1769c4; }
+@media (prefers-color-scheme: dark) { :root { --page: #12151b; --card: #1b2029; --ink: #e6e9ef; --soft: #a0a9ba;
+  --rule: #303744; --network: #f0a050; --laplace: #62a9f5; } }
+body { margin: 0 auto; padding: 28px 20px; max-width: 1040px; background: var(--page); color: var(--ink);
+  font: 15px/1.5 system-ui, sans-serif; overflow-wrap: break-word; }
+h1 { margin: 0; font-size: 26px; } h2 { margin: 30px 0 10px; font-size: 18px; } h3 { margin: 0; font-size: 15px; }
+header p, figcaption, footer, dt, thead, .hint { color: var(--soft); } header p { margin: 4px 0 18px; }
+figure, .card { margin: 0; padding: 16px 18px; background: var(--card); border: 1px solid var(--rule);
+  border-radius: 8px; break-inside: avoid; min-width: 0; overflow-x: auto; }
+.verdict { border-left: 5px solid var(--laplace); font-size: 16px; }
+.verdict.worse, .warning { border-left: 5px solid var(--network); } .card + .card { margin-top: 10px; }
+table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums; }
+th, td { padding: 6px 8px; text-align: right; font-weight: normal; } tr > :first-child { text-align: left; }
+tbody tr { border-top: 1px solid var(--rule); } thead th { font-weight: 600; }
+.charts { display: grid; gap: 14px; grid-template-columns: repeat(auto-fill, minmax(min(380px, 100%), 1fr)); }
+figcaption, .legend, footer { font-size: 13px; } figcaption { margin-top: 8px; } footer { margin-top: 24px; }
+.legend { margin: 4px 0 8px; display: flex; flex-wrap: wrap; gap: 0 14px; }
+.legend i { display: inline-block; width: 20px; margin-right: 6px; vertical-align: middle; border-top: 3px solid; }
+.network { color: var(--network); } .laplace { color: var(--laplace); }
+.legend .dashed { border-top-style: dotted; } .legend .guide { border-top: 1px dashed var(--soft); }
+svg { display: block; width: 100%; overflow: visible; } text { fill: var(--soft); font-size: 11px; }
+text.axis { fill: var(--ink); font-size: 12px; } .grid { stroke: var(--rule); }
+line.guide { stroke: var(--soft); stroke-dasharray: 5 4; } circle { fill: currentColor; fill-opacity: .75; }
+polyline { fill: none; stroke: currentColor; stroke-width: 2; stroke-linejoin: round; }
+.dashed polyline { stroke-dasharray: 3 3; }
+dl { display: grid; grid-template-columns: max-content minmax(0, 1fr); gap: 4px 24px; } dd { margin: 0; }
+)";
+
+/// A page is passed on, and a full path would tell of its author's disk.
+std::string shown_file(const std::string& path) {
+  return escaped(std::filesystem::path(path).filename().string());
+}
+
+std::string scores_table(const Evaluation& evaluation) {
+  std::string rows;
+  for (const auto& row : score_rows(evaluation)) {
+    rows += fmt::format(R"(<tr id="{}"><th scope="row">{}</th><td>{}</td><td>{}</td><td class="hint">{}</td></tr>)",
+                        row.key, row.title, score_text(row.network), score_text(row.laplace), row.better);
+  }
+  return fmt::format(R"(<div class="card"><table><thead><tr><th>Score</th><th class="network">Network</th>)"
+                     R"(<th class="laplace">Laplace</th><th>Better</th></tr></thead><tbody>{}</tbody></table></div>)",
+                     rows);
+}
+
+std::vector<Chart> prediction_charts(const Summary& summary, const Evaluation& evaluation) {
+  using enum Axis::Scale;
+  const auto both = [&](Curve Scores::* curve) {
+    return std::vector<Series>{{"Network", "network", evaluation.network.*curve},
+                               {"Laplace", "laplace", evaluation.laplace.*curve}};
+  };
+  auto confidence = both(&Scores::confidence);
+  confidence.push_back({"Network, unfamiliar", "network dashed", evaluation.network.unfamiliar_confidence});
+  confidence.push_back({"Laplace, unfamiliar", "laplace dashed", evaluation.laplace.unfamiliar_confidence});
+  for (auto& series : confidence) {
+    series.curve.weight.clear();  // An empty bin is a point of this histogram too.
+  }
+  return {
+      {.title = "Reliability",
+       .caption =
+           "Below the diagonal is overconfident, and above it underconfident. Larger dots hold more predictions.",
+       .x = {"Confidence", unit},
+       .y = {"Accuracy", unit},
+       .series = both(&Scores::reliability),
+       .diagonal = true},
+      {.title = "Confidence",
+       .caption = evaluation.laplace.auroc ? "Confidence should be high on familiar inputs and low on unfamiliar ones."
+                                           : "Give --ood to see confidence on unfamiliar inputs beside this.",
+       .x = {"Confidence", unit},
+       .y = {"Share of predictions", from_zero},
+       .series = confidence},
+      {.title = "Coverage of intervals",
+       .caption = "Below the diagonal the intervals are too narrow, and above it too wide.",
+       .x = {"Level of the central interval", unit},
+       .y = {"Share of targets inside", unit},
+       .series = both(&Scores::coverage_by_level),
+       .diagonal = true},
+      {.title = "Error against predicted deviation",
+       .caption = "On the diagonal, the error bars are as large as the errors.",
+       .x = {"Predicted standard deviation", from_zero},
+       .y = {"Root mean squared error", from_zero},
+       .series = both(&Scores::error_by_deviation),
+       .diagonal = true},
+      {.title = "Error against coverage",
+       .caption = "The error that is left when the least certain predictions are set aside. Lower is better.",
+       .x = {"Share of predictions kept", unit},
+       .y = {summary.has_noise ? "Root mean squared error" : "Error rate", from_zero},
+       .series = both(&Scores::error_by_coverage)}};
+}
+
+/// The points for which `wanted(x, y)` holds.
+template <typename Wanted>
+Curve part_of(const Curve& curve, const Wanted& wanted) {
+  Curve part;
+  for (std::size_t i = 0; i < curve.y.size(); ++i) {
+    if (wanted(curve.x[i], curve.y[i])) {
+      part.x.push_back(curve.x[i]);
+      part.y.push_back(curve.y[i]);
+    }
+  }
+  return part;
+}
+
+/// The evidence falls so much faster to the right of its peak that the whole curve would hide the peak.
+Curve around_peak(const Curve& evidence, double prior) {
+  return part_of(evidence, [&](double x, double y) {
+    const double peak = std::ranges::max(evidence.y);
+    return x <= 4 * prior || peak - y <= 2 * (peak - evidence.y.front());
+  });
+}
+
+/// Eigenvalues that are zero but for rounding would take most of the axis.
+Curve above_rounding(const Curve& spectrum, double prior) {
+  const double floor = spectrum.y.empty() ? 0 : 1e-6 * std::min(prior, std::ranges::max(spectrum.y));
+  return part_of(spectrum, [floor](double /*rank*/, double eigenvalue) { return eigenvalue >= floor; });
+}
+
+std::vector<Chart> posterior_charts(const Summary& summary, const Evaluation& evaluation) {
+  using enum Axis::Scale;
+  return {{.title = "Evidence against the prior",
+           .caption = "Tuning by the evidence picks the peak. Tuning on held-out data may pick another place.",
+           .x = {"Prior precision", log},
+           .y = {"Log evidence", linear},
+           .series = {{"Log evidence", "laplace", around_peak(evaluation.evidence_by_prior, summary.prior_precision)}},
+           .mark = summary.prior_precision,
+           .mark_name = "This archive's prior"},
+          {.title = "Spectrum of the curvature",
+           .caption = fmt::format("The data settles directions whose eigenvalue is above the prior precision, {:.4g}. "
+                                  "The prior settles the rest. Negligible eigenvalues are not drawn.",
+                                  summary.prior_precision),
+           .x = {"Rank", log},
+           .y = {"Eigenvalue", log},
+           .series = {{"Eigenvalues", "laplace", above_rounding(evaluation.spectrum, summary.prior_precision)}}}};
+}
+
+std::string fit_details(const Summary& summary) {
+  std::string items;
+  const auto add = [&](std::string_view name, std::string_view value) {
+    items += fmt::format("<dt>{}</dt><dd>{}</dd>", name, escaped(value));
+  };
+  const auto add_names = [&](std::string_view name, const std::vector<std::string>& names) {
+    if (const auto shown = std::min(names.size(), kMostNamesShown); shown > 0) {
+      add(name, fmt::format("{}{}", fmt::join(names.data(), names.data() + shown, ", "),
+                            shown < names.size() ? fmt::format(" and {} more", names.size() - shown) : ""));
+    }
+  };
+  add("Likelihood", to_string(summary.likelihood));
+  add("Weights", fmt::format("{} ({})", summary.weights, summary.n_weights));
+  add("Curvature",
+      fmt::format("{}, {}, from {} rows", summary.structure, to_string(summary.curvature), summary.n_data));
+  add("Prior precision", fmt::format("{:.4g} ({})", summary.prior_precision, summary.prior));
+  if (summary.has_noise) {
+    add("Noise", summary.sigma_noise_per_output.empty()
+                     ? fmt::format("{:.4g}", summary.sigma_noise)
+                     : fmt::format("{:.4g}", fmt::join(summary.sigma_noise_per_output, ", ")));
+  } else {
+    add("Link", fmt::format("{}, exponent {:.3g}", to_string(summary.link), summary.exponent));
+  }
+  add("Tuned by", summary.tuned_by);
+  add_names("Features", summary.feature_names);
+  add_names("Targets", summary.target_names);
+  add_names("Classes", summary.class_names);
+
+  auto html = fmt::format(R"(<dl class="card">{}</dl>)", items);
+  for (const auto& message : summary.messages) {
+    const bool is_warning = message.level == Message::Level::warning;
+    html += fmt::format(R"(<p class="card{}"><b>{}:</b> {}</p>)", is_warning ? " warning" : "",
+                        is_warning ? "Warning" : "Note", escaped(message.text));
+  }
+  return html;
+}
+
+}  // namespace
+
+std::string report_page(const Arguments& arguments, const Summary& summary, const Evaluation& evaluation) {
+  std::string figures;
+  for (const auto& charts : {prediction_charts(summary, evaluation), posterior_charts(summary, evaluation)}) {
+    for (const auto& chart : charts) {
+      figures += draw(chart);
+    }
+  }
+  return fmt::format(
+      R"(<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>Evaluation of {0}</title><style>{1}</style></head><body>
+<header><h1>Evaluation of {0}</h1><p>The plain network beside its Laplace posterior, on {2} rows of {3}{4}.</p></header>
+<main><p class="card verdict{5}">{6}</p>
+<h2>Scores</h2>{7}
+<h2>Charts</h2><div class="charts">{8}</div>
+<h2>The fit</h2>{9}</main>
+<footer>Written by laplace {10}.</footer></body></html>
+)",
+      shown_file(arguments.archive), kStyle, evaluation.n_data, shown_file(arguments.data),
+      arguments.ood.empty() ? "" : ", with unfamiliar inputs from " + shown_file(arguments.ood),
+      evaluation.posterior_is_worse ? " worse" : "", escaped(evaluation.verdict), scores_table(evaluation), figures,
+      fit_details(summary), version());
+}
+
+}  // namespace laplace::cli

@@ -1,0 +1,188 @@
+#include <laplace/laplace.h>
+
+#include "api/prediction/predictor.h"
+#include "api/storage/probe.h"
+#include "api/storage/storage.h"
+#include "api/tuner.h"
+#include "api/validation.h"
+#include "core/batch.h"
+#include "fit/driver.h"
+#include "fit/records/options_record.h"
+#include "linalg/linalg.h"
+
+namespace laplace {
+
+using detail::Delivery;
+using detail::guarded;
+using detail::Predicted;
+using detail::Prepared;
+using detail::Session;
+
+namespace {
+
+void check_all_weights(const detail::State& state) {
+  state.require_fit().fit->fingerprint->check(*state.model, "fit again");
+}
+
+}  // namespace
+
+Laplace::Laplace(Network network, Options options) {
+  detail::validate(options);
+  state_ = std::make_unique<State>(detail::State{.model = std::move(network.model_), .options = std::move(options)});
+}
+
+Laplace::Laplace(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Laplace::Laplace(Laplace&& other) noexcept = default;
+Laplace& Laplace::operator=(Laplace&& other) noexcept = default;
+Laplace::~Laplace() = default;
+
+void Laplace::fit(const Data& data) {
+  guarded([&] {
+    const auto& options = state_->options;
+    std::shared_ptr<const detail::Fit> found;
+    {
+      detail::Runner runner(*state_->model, options.execution.autocast);
+      const detail::PlainMode mode;
+      found = std::make_shared<detail::Fit>(fit_curvature(runner, data, options));
+    }
+    adopt_fit(*state_, found);
+  });
+}
+
+void Laplace::update(const Data& data) {
+  guarded([&] {
+    std::shared_ptr<const detail::Fit> found;
+    {
+      Session session(*state_, Session::Example::pair);
+      check_all_weights(*state_);
+      found = std::make_shared<detail::Fit>(update_curvature(session.runner, session.fit, data, state_->options));
+    }
+    adopt_update(*state_, found);
+  });
+}
+
+void Laplace::fit(Inputs inputs, at::Tensor targets) {
+  fit(Data(std::move(inputs), std::move(targets)));
+}
+
+void Laplace::tune(const Tuning& tuning) {
+  guarded([&] { state_->replace(tuned(*state_, state_->require_fit(), tuning, nullptr)); });
+}
+
+void Laplace::tune(const Data& validation, const Tuning& tuning) {
+  guarded([&] { state_->replace(tuned(*state_, state_->require_fit(), tuning, &validation)); });
+}
+
+void Laplace::set_prior(const Prior& prior) {
+  guarded([&] { state_->replace(with_prior(*state_, prior)); });
+}
+
+Prediction Laplace::predict(const Inputs& inputs, const PredictOptions& options) const {
+  return guarded([&] {
+    const Session session(*state_, inputs);
+    const Batch batch{.inputs = inputs};
+    std::vector<Predicted> parts;
+    const auto keep = [&](const Prepared& /*batch*/, Predicted part) -> Delivery {
+      return [&parts, part = std::move(part)] { parts.push_back(part); };
+    };
+    run_pass(batch, prediction_job(session, {.stage = "predict", .rows = detail::count_rows(batch)}, options, keep),
+             session.execution);
+    return Prediction(std::make_shared<Predicted>(join_predictions(parts)));
+  });
+}
+
+void Laplace::predict(const Data& data, const std::function<void(const Prediction&)>& receive,
+                      const PredictOptions& options) const {
+  if (!receive) {
+    detail::fail(ErrorCode::invalid_argument, "the function that receives the predictions is null; give one");
+  }
+  guarded([&] {
+    Session session(*state_);
+    bool has_delivered = false;
+    const auto hand_over = [&](const Prepared& /*batch*/, Predicted part) -> Delivery {
+      return [&, fields = std::make_shared<Predicted>(std::move(part))] {
+        has_delivered = true;
+        receive(Prediction(fields));
+      };
+    };
+    const auto make = [&] {
+      return prediction_job(session, detail::Workload::of("predict", data.description()), options, hand_over);
+    };
+    try {
+      run_pass(data, job_for_any_examples(session, make), session.execution);
+    } catch (const detail::AuditFailure& failure) {
+      if (has_delivered) {
+        failure.stop("their predictions have been handed over");
+      }
+      throw;
+    }
+  });
+}
+
+double Laplace::log_marginal_likelihood() const {
+  return state_->require_fit().hyper.log_evidence;
+}
+
+void Laplace::save(const std::filesystem::path& path) const {
+  guarded([&] {
+    const Session session(*state_);
+    check_all_weights(*state_);
+    auto record = store_posterior(*state_, session);
+    record.put_part("network", store_network(session.runner, session.fit, path));
+    write_fit_file(path, record);
+  });
+}
+
+void Laplace::save_posterior(const std::filesystem::path& path) const {
+  guarded([&] {
+    const Session session(*state_);
+    check_all_weights(*state_);
+    write_fit_file(path, store_posterior(*state_, session));
+  });
+}
+
+Verification Laplace::verify() const {
+  return guarded([&] {
+    const Session session(*state_);
+    if (!state_->probe) {
+      detail::fail(ErrorCode::invalid_argument, "only an object that is as it was loaded has a probe; load it first");
+    }
+    return repeat_probe(session, *state_->probe);
+  });
+}
+
+at::Device Laplace::device() const {
+  return detail::device_of(state_->model->parameters());
+}
+
+void Laplace::to(at::Device device) {
+  guarded([&] {
+    detail::linalg::require_device(device);
+    const detail::PlainMode mode;
+    state_->model->to(device);
+  });
+}
+
+void Laplace::set_execution(Execution execution) {
+  detail::validate(execution);
+  state_->options.execution = std::move(execution);
+}
+
+Laplace Laplace::read(const std::filesystem::path& path, const Network* network) {
+  return Laplace(std::make_unique<State>(detail::read_state(path, network != nullptr ? network->model_ : nullptr)));
+}
+
+Laplace load(const std::filesystem::path& path, at::Device device) {
+  detail::linalg::require_device(device);
+  auto result = Laplace::read(path, nullptr);
+  if (!device.is_cpu()) {
+    result.to(device);
+  }
+  return result;
+}
+
+Laplace load_posterior(const std::filesystem::path& path, const Network& network) {
+  return Laplace::read(path, &network);
+}
+
+}  // namespace laplace

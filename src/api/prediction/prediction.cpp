@@ -1,0 +1,151 @@
+#include <laplace/prediction.h>
+
+#include <numbers>
+
+#include "api/prediction/predicted.h"
+#include "core/text.h"
+#include "predictive/links.h"
+
+namespace laplace {
+namespace {
+
+using detail::Predicted;
+using detail::Tensor;
+
+Tensor as_output(const Predicted& fields, const Tensor& values) {
+  return fields.form.from_terms(values, fields.shape);
+}
+
+/// For values that describe a term's classes together, or each independent logit alone.
+Tensor as_terms(const Predicted& fields, const Tensor& values) {
+  return detail::has_independent_labels(fields.likelihood) ? as_output(fields, values)
+                                                           : values.reshape(fields.form.term_shape(fields.shape));
+}
+
+Tensor present(const Tensor& field, std::string_view name, std::string_view remedy) {
+  if (!field.defined()) {
+    detail::fail(ErrorCode::invalid_argument, "this prediction has no {}; {}", name, remedy);
+  }
+  return field;
+}
+
+/// Throws unless the field was asked for.
+const Predicted& asked(const Predicted& fields, std::string_view name) {
+  if (!detail::is_wanted(fields.fields, name)) {
+    detail::fail(ErrorCode::invalid_argument, "this prediction has no {}; add it to PredictOptions::fields", name);
+  }
+  return fields;  // NOLINT(bugprone-return-const-ref-from-parameter): the Prediction owns them
+}
+
+Tensor for_each_class(const Predicted& fields, Tensor Predicted::* field, std::string_view name) {
+  return present(fields.*field, name, "with PredictOptions::top, use the functions whose names start with top_");
+}
+
+Tensor term_probs(const Predicted& fields) {
+  if (fields.top_class.defined()) {
+    return for_each_class(fields, &Predicted::logits, "value for every class");
+  }
+  return detail::probabilities(
+      fields.likelihood,
+      present(fields.logits, "classes",
+              detail::is_on_pairs(fields.likelihood) ? "give pairs of items, [N, 2, ...], or use mean and variance"
+                                                     : "in regression, use mean and total_variance"));
+}
+
+/// Whether PredictOptions::top has left only what describes the one class of each term.
+bool has_leader(const Predicted& fields) {
+  return fields.top_class.defined() && detail::has_one_class(fields.likelihood);
+}
+
+Tensor top_field(const Predicted& fields, Tensor Predicted::* field, std::string_view name) {
+  const auto values = present(asked(fields, name).*field, name, "set PredictOptions::top");
+  auto shape = fields.form.term_shape(fields.shape);
+  shape.push_back(values.size(2));
+  return values.reshape(shape);
+}
+
+Tensor with_noise(const Predicted& fields) {
+  const auto noise = present(fields.noise_variance, "noise", "only a regression has it; use probs or variance");
+  return as_output(fields, fields.variance + noise);
+}
+
+}  // namespace
+
+at::Tensor Prediction::mean() const {
+  return as_output(*fields_, for_each_class(asked(*fields_, "mean"), &Predicted::mean, "mean"));
+}
+
+at::Tensor Prediction::variance() const {
+  return as_output(*fields_, for_each_class(asked(*fields_, "variance"), &Predicted::variance, "variance"));
+}
+
+at::Tensor Prediction::covariance() const {
+  auto shape = fields_->form.term_shape(fields_->shape);
+  shape.insert(shape.end(), 2, fields_->form.classes);
+  return present(asked(*fields_, "covariance").covariance, "covariance", "set PredictOptions::covariance")
+      .reshape(shape);
+}
+
+at::Tensor Prediction::probs() const {
+  return as_output(*fields_, term_probs(asked(*fields_, "probs")));
+}
+
+at::Tensor Prediction::predicted_class() const {
+  if (has_leader(asked(*fields_, "class"))) {
+    return as_terms(*fields_, fields_->top_class.select(2, 0));
+  }
+  const auto probs = term_probs(*fields_);
+  return as_terms(*fields_,
+                  detail::has_independent_labels(fields_->likelihood) ? (probs > 0.5).to(at::kLong) : probs.argmax(2));
+}
+
+at::Tensor Prediction::confidence() const {
+  return as_terms(*fields_, has_leader(asked(*fields_, "confidence"))
+                                ? fields_->top_probs.select(2, 0)
+                                : detail::confidence_of(fields_->likelihood, term_probs(*fields_)));
+}
+
+at::Tensor Prediction::entropy() const {
+  return as_terms(*fields_, has_leader(asked(*fields_, "entropy"))
+                                ? fields_->entropy
+                                : detail::entropy_of(fields_->likelihood, term_probs(*fields_)));
+}
+
+at::Tensor Prediction::mutual_information() const {
+  return as_terms(*fields_, present(asked(*fields_, "mutual_information").mutual_information, "mutual information",
+                                    "for classes, set PredictOptions::mutual_information"));
+}
+
+at::Tensor Prediction::top_class() const {
+  return top_field(*fields_, &Predicted::top_class, "top_class");
+}
+
+at::Tensor Prediction::top_probs() const {
+  return top_field(*fields_, &Predicted::top_probs, "top_probs");
+}
+
+at::Tensor Prediction::top_mean() const {
+  return top_field(*fields_, &Predicted::top_mean, "top_mean");
+}
+
+at::Tensor Prediction::top_variance() const {
+  return top_field(*fields_, &Predicted::top_variance, "top_variance");
+}
+
+at::Tensor Prediction::total_variance() const {
+  return with_noise(asked(*fields_, "total_variance"));
+}
+
+std::pair<at::Tensor, at::Tensor> Prediction::interval(double level) const {
+  if (!(level > 0 && level < 1)) {
+    detail::fail(ErrorCode::invalid_argument, "the interval's level is {}; give one between 0 and 1, such as 0.95",
+                 level);
+  }
+  const auto deviations = std::numbers::sqrt2 * at::full({}, level, at::kDouble).erfinv_().item<double>();
+  const auto reach =
+      with_noise(asked(*fields_, detail::is_wanted(fields_->fields, "upper") ? "upper" : "lower")).sqrt() * deviations;
+  const auto centre = as_output(*fields_, fields_->mean);
+  return {centre - reach, centre + reach};
+}
+
+}  // namespace laplace

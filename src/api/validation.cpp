@@ -1,0 +1,138 @@
+#include "api/validation.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "fit/records/options_record.h"
+#include "jacobian/weights/choice.h"
+#include "posterior/mixed/mix.h"
+#include "predictive/links.h"
+
+namespace laplace::detail {
+namespace {
+
+/// Wide enough for any use, and narrow enough that σ⁴ and the variances stay finite.
+void require_positive(std::string_view name, std::optional<double> value) {
+  constexpr double largest = 1e30;
+  if (value && !(*value >= 1 / largest && *value <= largest)) {
+    fail(ErrorCode::invalid_argument, "the {} is {}; give a positive number, from {} to {}", name, *value, 1 / largest,
+         largest);
+  }
+}
+
+void require_count(std::string_view name, std::int64_t value, std::int64_t least, std::int64_t most = INT64_MAX) {
+  if (value < least || value > most) {
+    fail(ErrorCode::invalid_argument, "the {} is {}; give at {} {}", name, value, value < least ? "least" : "most",
+         value < least ? least : most);
+  }
+}
+
+constexpr std::int64_t most_samples = 10'000'000;
+
+void require_structure(std::string_view name, std::int64_t size, bool is_mixed) {
+  const auto* kind = find_structure(name);
+  const bool is_automatic = name == Structure::automatic().name();
+  if (kind == nullptr && !is_automatic) {
+    const auto names = valid_names<Structure>();
+    fail(ErrorCode::invalid_argument, "there is no structure '{}'; use one of {}", name,
+         list_text({names.begin(), names.end()}));
+  }
+  if (is_mixed && (is_automatic || kind->stands_alone)) {
+    fail(ErrorCode::invalid_argument, "the {} structure covers all the chosen weights, so it cannot be mixed; use {}",
+         name, structures_that(&StructureKind::stands_alone, false));
+  }
+  if (!is_automatic && !kind->size_name.empty()) {
+    require_count(kind->size_name, size, 1, INT32_MAX);
+  } else if (size != 0) {
+    fail(ErrorCode::invalid_argument, "the {} structure takes no size, and was given {}; leave it out", name, size);
+  }
+}
+
+}  // namespace
+
+void validate(const Options& options) {
+  const auto& weights = options.weights;
+  const auto structure = structure_of(options);
+  require_structure(structure.name(), structure.size(), !structure.groups().empty());
+  for (const auto& group : structure.groups()) {
+    require_structure(group.name, group.size, /*is_mixed=*/true);
+  }
+  if (is_subnetwork(weights)) {
+    require_count("subnetwork's number of weights", weights.count(), 1);
+    if (const auto* kind = find_named(structure, &StructureKind::whole_layers)) {
+      fail(
+          ErrorCode::invalid_argument,
+          "a subnetwork cannot have the {} structure, since Kronecker factors describe whole layers and single weights "
+          "do not form one; use one of {}",
+          kind->name, structures_that(&StructureKind::whole_layers, false));
+    }
+  }
+  if (weights.kind() == Weights::Kind::matching) {
+    require_count("number of patterns", std::ssize(weights.names()), 1);
+  }
+  require_count("number of samples", options.mc_samples, 1, most_samples);
+  if (options.noise == Noise::per_output && (!has_noise(options.likelihood) || options.sigma_noise)) {
+    fail(ErrorCode::invalid_argument,
+         "a noise level for each output needs the regression likelihood, and no given noise; leave one of them out");
+  }
+
+  (void)to_string(options.curvature);
+  validate(tuning_of(options), options.likelihood);
+  validate(options.execution);
+}
+
+void validate(const Execution& execution) {
+  require_count("batch size", execution.batch_size, 0);
+  require_count("memory budget", execution.memory, 0);
+  if (const auto& checkpoint = execution.checkpoint;
+      checkpoint && (checkpoint->path.empty() || !(checkpoint->seconds >= 0))) {
+    fail(ErrorCode::invalid_argument, "the checkpoint is '{}', every {} seconds; give a path, and 0 seconds or more",
+         checkpoint->path.string(), checkpoint->seconds);
+  }
+  if (execution.team && (!execution.team->sum || !execution.team->broadcast)) {
+    fail(ErrorCode::invalid_argument, "the team lacks a callback; give both sum and broadcast");
+  }
+  if (execution.autocast && execution.autocast != at::kBFloat16 && execution.autocast != at::kHalf) {
+    fail(ErrorCode::invalid_argument, "autocast is to {}; give bfloat16 or float16", dtype_text(*execution.autocast));
+  }
+}
+
+void validate(const Tuning& tuning, Likelihood likelihood) {
+  require_positive("prior precision", tuning.prior_precision);
+  require_positive("noise", tuning.sigma_noise);
+  require_positive("likelihood temperature", tuning.temperature);
+  if (!has_noise(likelihood) && tuning.sigma_noise.value_or(1) != 1) {
+    fail(ErrorCode::invalid_argument, "the noise is {}, but the {} likelihood has none; leave it out",
+         *tuning.sigma_noise, to_string(likelihood));
+  }
+  if (tuning.prior == PriorKind::layerwise && tuning.prior_precision) {
+    fail(ErrorCode::invalid_argument,
+         "a layerwise prior is tuned, so it cannot be given as {}; leave out one of them, or call set_prior",
+         *tuning.prior_precision);
+  }
+  require_link(tuning.link.value_or(Link::probit), likelihood);
+}
+
+void validate(const PredictOptions& options, Likelihood likelihood) {
+  require_count("number of samples", options.mc_samples, 1, most_samples);
+  require_count("number of weight samples", options.weight_samples, 0, most_samples);
+  require_count("number of likeliest classes", options.top, 0);
+  require_link(options.link.value_or(Link::probit), likelihood);
+  if (options.mutual_information && !has_classes(term_likelihood(likelihood))) {
+    fail(ErrorCode::invalid_argument, "the mutual information is for classes; in regression, use the variance");
+  }
+}
+
+}  // namespace laplace::detail
+
+template <>
+std::span<const std::string_view> laplace::valid_names<laplace::Structure>() {
+  static const auto automatic = Structure::automatic();
+  static const auto names = [] {
+    std::vector<std::string_view> all;
+    std::ranges::transform(detail::structure_kinds(), std::back_inserter(all), &detail::StructureKind::name);
+    all.push_back(automatic.name());
+    return all;
+  }();
+  return names;
+}

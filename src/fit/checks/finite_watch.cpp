@@ -1,0 +1,36 @@
+#include "fit/checks/finite_watch.h"
+
+#include <cmath>
+
+#include "core/text.h"
+
+namespace laplace::detail {
+
+void FiniteWatch::observe(const Tensors& inputs, const Tensor& output, std::int64_t first_row) {
+  if (output.is_cpu() && std::isfinite(output.detach().sum().item<double>())) {
+    return;
+  }
+  const auto rows = output.size(0);
+  const auto finite_rows = [&](const Tensor& values) { return values.isfinite().reshape({rows, -1}).all(1); };
+  auto finite = finite_rows(output);
+  for (const auto& input : inputs) {
+    finite = input.is_floating_point() ? finite & finite_rows(input) : finite;
+  }
+  const auto numbers = at::arange(first_row, first_row + rows, output.options().dtype(at::kLong));
+  const auto first = numbers.masked_fill(finite, INT64_MAX).min();
+  first_bad_row_ = first_bad_row_.defined() ? first_bad_row_.minimum(first) : first;
+  if (output.is_cpu()) {
+    check();
+  }
+}
+
+void FiniteWatch::check() const {
+  if (const auto row = first_bad_row_.defined() ? first_bad_row_.item<std::int64_t>() : INT64_MAX; row != INT64_MAX) {
+    fail(ErrorCode::invalid_data,
+         "row {} has NaN or infinity in its input or in the network's result; check the row's values, and that the "
+         "network's weights are finite",
+         row);
+  }
+}
+
+}  // namespace laplace::detail

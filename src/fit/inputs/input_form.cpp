@@ -1,0 +1,160 @@
+#include "fit/inputs/input_form.h"
+
+#include <c10/util/accumulate.h>
+
+#include <algorithm>
+
+#include "core/random.h"
+#include "fit/inputs/input_rules.h"
+#include "linalg/linalg.h"
+#include "serialization/manifest.h"
+
+namespace laplace::detail {
+
+Inputs items_of(Inputs pairs, std::int64_t side) {
+  for (auto& tensor : pairs.tensors) {
+    if (tensor.dim() < 2 || tensor.size(1) != 2) {
+      fail(ErrorCode::invalid_data,
+           "each example has the shape {}, but the reward likelihood learns from pairs of items; give inputs of the "
+           "shape [N, 2, ...]",
+           shape_text(tensor.sizes().slice(1)));
+    }
+    tensor = tensor.select(1, side);
+  }
+  return pairs;
+}
+
+bool InputForm::holds_pairs(const Inputs& given) const {
+  const auto example = given.tensors[match_inputs(given, names_of(inputs_)).front()].sizes().slice(1);
+  const auto& usual = inputs_.front().shape;
+  return !example.empty() && example[0] == 2 &&
+         (example.size() == usual.size() + 1 || (!fit_shape(example, usual) && fit_shape(example.slice(1), usual)));
+}
+
+Tensors InputForm::adapt(const Inputs& given, const Runner& runner, std::int64_t first_row, bool keep_graph) const {
+  if (!runner.takes_pairs()) {
+    return adapt_items(given, runner, first_row, keep_graph);
+  }
+  auto single = runner;
+  single.take_pairs(false);
+  auto result = adapt_items(items_of(given, 0), single, first_row, keep_graph);
+  const auto second = adapt_items(items_of(given, 1), single, first_row, keep_graph);
+  for (std::size_t i = 0; i < result.size(); ++i) {
+    result[i] = at::stack({result[i], second[i]}, 1);
+  }
+  return result;
+}
+
+Tensors InputForm::adapt_items(const Inputs& given, const Runner& runner, std::int64_t first_row,
+                               bool keep_graph) const {
+  const auto places = match_inputs(given, names_of(inputs_));
+  Tensors result;
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    const auto& [name, dtype, usual] = inputs_[i];
+    const auto& own = given.tensors[places[i]];
+    const auto values = own.requires_grad() && !keep_graph ? own.detach() : own;
+    const auto example = values.sizes().slice(1);
+    const auto fitted = fit_shape(example, usual);
+    const auto shape = fitted ? *fitted : other_shape(i, example, runner);
+    result.push_back(
+        linalg::upload(with_example_shape(checked_cast(values, dtype, name, first_row), shape), runner.device()));
+  }
+  return result;
+}
+
+Shape InputForm::other_shape(std::size_t input, at::IntArrayRef given, const Runner& runner) const {
+  const auto& [name, dtype, usual] = inputs_[input];
+  const auto specs = runner.model().inputs();
+  const auto recorded = input < specs.size() ? specs[input].shape : std::nullopt;
+  std::optional<Shape> shape;
+  if (recorded) {
+    shape = fit_shape(given, *recorded);
+  } else if (given.size() == usual.size()) {
+    shape = given.vec();
+  } else if (squeezed(given).size() == squeezed(usual).size()) {
+    auto any = usual;
+    std::ranges::replace_if(any, [](std::int64_t size) { return size != 1; }, -1);
+    shape = fit_shape(given, any);
+  }
+  // A network that flattens its input takes the same values in any order, though only one order is right.
+  if (shape && !recorded && c10::multiply_integers(*shape) == c10::multiply_integers(usual)) {
+    auto longer = *this;
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      for (std::size_t axis = 0; inputs_[i].shape == usual && axis < usual.size(); ++axis) {
+        longer.inputs_[i].shape[axis] = std::max(usual[axis], (*shape)[axis]);
+      }
+    }
+    try {
+      (void)runner.run(longer.synthetic(1, 0, runner.device()));
+    } catch (const Error&) {
+      shape.reset();
+    }
+  }
+  if (!shape) {
+    fail_on_shape(name, given, recorded.value_or(usual));
+  }
+  return *shape;
+}
+
+std::optional<std::string> InputForm::size_warning(const Inputs& given, const Runner& runner) const {
+  const auto specs = runner.model().inputs();
+  if (std::ranges::none_of(specs, &InputSpec::is_traced)) {
+    return std::nullopt;
+  }
+  const auto places = match_inputs(given, names_of(inputs_));
+  for (std::size_t i = 0; i < std::min(inputs_.size(), specs.size()); ++i) {
+    const auto example = given.tensors[places[i]].sizes().slice(runner.takes_pairs() ? 2 : 1);
+    const auto traced = specs[i].traced_shape.value_or(inputs_[i].shape);
+    if (!fit_shape(example, traced)) {
+      return text(
+          "the network is a TorchScript trace, {} examples of '{}' of the shape {}, and these have {}. A trace keeps "
+          "every branch and number that Python took from the sizes, so its results here may not be the network's; "
+          "trace it at this size, or use torch.export, which records the sizes that it allows",
+          specs[i].traced_shape ? "made with" : "fitted on", inputs_[i].name, shape_text(traced), shape_text(example));
+    }
+  }
+  return std::nullopt;
+}
+
+Tensors InputForm::synthetic(std::int64_t rows, std::int64_t integer, at::Device device) const {
+  Tensors result;
+  for (const auto& [name, dtype, shape] : inputs_) {
+    auto values =
+        Random{.seed = result.size(), .stream = Stream::probe}.uniform(0, rows, c10::multiply_integers(shape));
+    if (at::isIntegralType(dtype, /*includeBool=*/true)) {
+      values.fill_(integer);
+    }
+    result.push_back(with_example_shape(values, shape).to(dtype).to(device));
+  }
+  return result;
+}
+
+Record InputForm::store() const {
+  Record record;
+  record.put("names", names_of(inputs_));
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    record.put_string(text("{}/dtype", i), dtype_text(inputs_[i].dtype));
+    record.put(text("{}/shape", i), inputs_[i].shape);
+  }
+  return record;
+}
+
+InputForm InputForm::read(const Record& record) {
+  constexpr double most_values = 1e10;
+  InputForm form;
+  for (const auto& name : record.strings("names")) {
+    const auto own = record.part(std::to_string(form.inputs_.size()));
+    const auto* dtype = std::ranges::find(stored_types, own.string("dtype"), dtype_text);
+    own.require(dtype != stored_types.end(), "dtype");
+    double values = 1;
+    for (const auto size : own.integers("shape")) {
+      values *= static_cast<double>(size);
+      own.require(size >= 0 && values <= most_values, "shape");
+    }
+    form.inputs_.push_back({.name = name, .dtype = *dtype, .shape = own.integers("shape")});
+  }
+  record.require(!form.inputs_.empty(), "names");
+  return form;
+}
+
+}  // namespace laplace::detail

@@ -1,0 +1,137 @@
+#include "fit/records/options_record.h"
+
+#include "fit/records/value_records.h"
+#include "likelihood/table.h"
+#include "serialization/archive.h"
+
+namespace laplace::detail {
+namespace {
+
+Record::Reals as_list(std::optional<double> value) {
+  return value ? Record::Reals{*value} : Record::Reals{};
+}
+
+std::optional<double> as_optional(const Record::Reals& list) {
+  return list.empty() ? std::nullopt : std::optional(list.front());
+}
+
+Weights read_weights(const Record& record) {
+  using Kind = Weights::Kind;
+  const auto& names = record.strings("names");
+  switch (static_cast<Kind>(record.integer("kind", 0, static_cast<std::int64_t>(Kind::random)))) {
+    case Kind::last_layer:
+      return Weights::last_layer(names.empty() ? "" : names.front());
+    case Kind::matching:
+      return Weights::matching(names);
+    case Kind::subnetwork:
+      return Weights::subnetwork(record.integers("indices"));
+    case Kind::largest_magnitude:
+      return Weights::largest_magnitude(record.integer("count"), names);
+    case Kind::largest_variance:
+      return Weights::largest_variance(record.integer("count"), names);
+    case Kind::random:
+      return Weights::random(record.integer("count"), names);
+    default:
+      return Weights::all();
+  }
+}
+
+Record store_structure(const Structure& structure) {
+  Record::Strings names{std::string(structure.name())};
+  Record::Integers sizes{structure.size()};
+  Record::Strings patterns;
+  for (const auto& group : structure.groups()) {
+    names.push_back(group.name);
+    sizes.push_back(group.size);
+    patterns.push_back(group.pattern);
+  }
+  Record record;
+  record.put("names", names);
+  record.put("sizes", sizes);
+  record.put("patterns", patterns);
+  return record;
+}
+
+Structure read_structure(const Record& record) {
+  constexpr std::size_t most_groups = 4096;
+  const auto& names = record.strings("names");
+  const auto& sizes = record.integers("sizes");
+  const auto& patterns = record.strings("patterns");
+  record.require(names.size() == sizes.size() && names.size() == patterns.size() + 1 && patterns.size() <= most_groups,
+                 "names");
+  Structure structure(names[0], sizes[0]);
+  for (std::size_t i = 0; i < patterns.size(); ++i) {
+    structure = structure.with(patterns[i], Structure(names[i + 1], sizes[i + 1]));
+  }
+  return structure;
+}
+
+}  // namespace
+
+Structure structure_of(const Options& options) {
+  return options.structure.value_or(Structure(std::string(kind_of(options.likelihood).usual_structure)));
+}
+
+Tuning tuning_of(const Options& options) {
+  return {.prior = options.prior,
+          .prior_precision = options.prior_precision,
+          .sigma_noise = options.sigma_noise,
+          .temperature = options.temperature,
+          .link = options.link};
+}
+
+Record store_options(const Options& options) {
+  Record record;
+  record.put_integer("weights/kind", static_cast<std::int64_t>(options.weights.kind()));
+  record.put("weights/names", options.weights.names());
+  record.put("weights/indices", options.weights.indices());
+  record.put_integer("weights/count", options.weights.count());
+  record.put_part("structure", store_structure(structure_of(options)));
+  record.put_string("likelihood", std::string(to_string(options.likelihood)));
+  record.put_string("curvature", std::string(to_string(options.curvature)));
+  record.put_string("noise", std::string(to_string(options.noise)));
+  record.put_string("link", std::string(to_string(options.link)));
+  record.put("prior_precision", as_list(options.prior_precision));
+  record.put("sigma_noise", as_list(options.sigma_noise));
+  record.put_real("temperature", options.temperature);
+  record.put_string("prior", std::string(to_string(options.prior)));
+  record.put("class_axis", options.class_axis ? Record::Integers{*options.class_axis} : Record::Integers{});
+  record.put_integer("mc_samples", options.mc_samples);
+  record.put_integer("seed", static_cast<std::int64_t>(options.seed));
+  if (options.fast) {  // absent otherwise, so that shards and checkpoints of format 1 still match
+    record.put_integer("fast", 1);
+  }
+  if (!options.mask.empty()) {
+    record.put_string("mask", options.mask);
+  }
+  return record;
+}
+
+Options read_options(const Record& record) {
+  const auto& axis = record.integers("class_axis");
+  return {.likelihood = read_name<Likelihood>(record, "likelihood"),
+          .weights = read_weights(record.part("weights")),
+          .structure = read_structure(record.part("structure")),
+          .curvature = read_name<Curvature>(record, "curvature"),
+          .link = read_name<Link>(record, "link"),
+          .prior_precision = as_optional(record.reals("prior_precision")),
+          .sigma_noise = as_optional(record.reals("sigma_noise")),
+          .temperature = record.real("temperature"),
+          .prior = read_name<PriorKind>(record, "prior"),
+          .noise = read_name<Noise>(record, "noise"),
+          .class_axis = axis.empty() ? std::nullopt : std::optional(axis.front()),
+          .mc_samples = record.integer("mc_samples"),
+          .seed = static_cast<std::uint64_t>(record.integer("seed", INT64_MIN)),
+          .fast = record.has("fast") && record.integer("fast", 0, 1) == 1,
+          .mask = record.has("mask") ? record.string("mask") : ""};
+}
+
+void write_fit_file(const std::filesystem::path& path, const Record& record) {
+  const bool needs_version_2 = std::ranges::any_of(record.values(), [](const auto& entry) {
+    return std::ranges::any_of(std::array{"options/fast", "groups/largest_side", "/mask_input", "/no_autocast"},
+                               [&](const char* ending) { return entry.first.ends_with(ending); });
+  });
+  write_archive(path, record, needs_version_2 ? 2 : 1);
+}
+
+}  // namespace laplace::detail

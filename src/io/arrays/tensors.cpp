@@ -1,0 +1,160 @@
+#include <algorithm>
+
+#include "core/text.h"
+#include "io/names.h"
+#include "io/read.h"
+
+namespace laplace::detail {
+namespace {
+
+/// Fortran order costs one read for each column of a batch, so its batches are larger.
+constexpr std::uint64_t kFortranChunkBytes = 32U << 20U;
+
+NameIndex index_arrays(const std::string& file, const std::vector<Array>& arrays) {
+  std::vector<std::string> names(arrays.size());
+  std::ranges::transform(arrays, names.begin(), &Array::name);
+  return {file, "tensor", std::move(names)};
+}
+
+std::string array_label(const Array& array) {
+  return array.name.empty() ? text("'{}'", array.bytes.name) : text("'{}' in '{}'", array.name, array.bytes.name);
+}
+
+/// Why an array cannot be read beside `rows` rows of `other`, if it cannot.
+std::optional<std::string> array_fault(const Array& array, std::int64_t rows, const std::string& other) {
+  if (!array.other_type.empty()) {
+    return text("{} holds values of type {}, not real numbers", array_label(array), array.other_type);
+  }
+  if (array.rows() == 0 || array.row_bytes() == 0) {
+    return text("{} has the shape {}: no rows with values", array_label(array), shape_text(array.shape));
+  }
+  if (array.rows() != rows) {
+    return text("{} has {} rows, but {} has {}", array_label(array), array.rows(), other, rows);
+  }
+  return {};
+}
+
+void require_usable(const Array& array, std::int64_t rows, const std::string& other) {
+  if (const auto fault = array_fault(array, rows, other)) {
+    fail(ErrorCode::invalid_data, "{}; give one row of numbers for each example", *fault);
+  }
+}
+
+std::optional<std::size_t> choose_target_array(const std::string& file, const NameIndex& index,
+                                               const ReadOptions& options) {
+  if (options.targets.size() > 1) {
+    fail(ErrorCode::invalid_argument, "'{}' is not a table, so --target names one tensor", file);
+  }
+  const auto target = options.targets.empty() ? index.find("y") : index.find_all(options.targets, "for --target")[0];
+  if (!target && options.with_targets && options.labels.empty()) {
+    fail(
+        ErrorCode::invalid_data,
+        "'{}' has no targets: no tensor is called 'y'. Give --labels FILE, or --target NAME for one of its tensors: {}",
+        file, index.listed());
+  }
+  return target;
+}
+
+/// Every array beside the target that could be an input. The network's argument names decide among them later.
+std::vector<Array> choose_input_arrays(const std::vector<Array>& arrays, const NameIndex& index,
+                                       std::optional<std::size_t> target, const ReadOptions& options) {
+  std::vector<Array> inputs;
+  if (!options.features.empty()) {
+    for (const auto position : index.find_all(options.features, "for --features")) {
+      inputs.push_back(arrays[position]);
+    }
+    return inputs;
+  }
+  const auto x = index.find("x");
+  const auto first = x ? x : index.find("x0");
+  const auto lead = first ? first : target;
+  std::vector<std::string> faults;
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    if (i == target) {
+      continue;
+    }
+    const auto& other = arrays[lead.value_or(i)];
+    if (const auto fault = array_fault(arrays[i], other.rows(), text("'{}'", other.name)); fault && i != first) {
+      faults.push_back(*fault);
+    } else {
+      inputs.push_back(arrays[i]);
+      inputs.back().name = i == x ? "x" : arrays[i].name;
+    }
+  }
+  for (const auto& fault : faults) {
+    if (inputs.empty()) {
+      fail(ErrorCode::invalid_data, "{}; give one row of numbers for each example", fault);
+    }
+    tell(options, fault + ", so it is left out");
+  }
+  return inputs;
+}
+
+/// `arrays` are the inputs, and then the target if there is one. `values_of` gives the rows of the one at a position.
+Batch batch_of(const std::vector<Array>& arrays, std::size_t inputs,
+               const std::function<at::Tensor(std::size_t)>& values_of) {
+  Batch batch;
+  for (std::size_t i = 0; i < inputs; ++i) {
+    batch.inputs.tensors.push_back(values_of(i));
+    if (inputs > 1) {  // A lone input is the input, whatever its name.
+      batch.inputs.names.push_back(arrays[i].name);
+    }
+  }
+  if (arrays.size() > inputs) {
+    batch.targets = values_of(inputs);
+  }
+  return batch;
+}
+
+void visit_arrays(const std::vector<Array>& arrays, std::size_t inputs, RowRange range, const Data::Visitor& visit) {
+  std::vector<ArrayCursor> cursors;
+  std::uint64_t row_bytes = 0;
+  for (const auto& array : arrays) {
+    cursors.emplace_back(array, range);
+    row_bytes += array.row_bytes();
+  }
+  const auto budget = std::ranges::any_of(arrays, &Array::fortran_order) ? kFortranChunkBytes : kChunkBytes;
+  const auto chunk = static_cast<std::int64_t>(std::max<std::uint64_t>(budget / row_bytes, 1));
+  for (auto left = range.count; left > 0; left -= chunk) {
+    const auto rows = std::min(chunk, left);
+    visit(batch_of(arrays, inputs, [&](std::size_t i) { return cursors[i].next(rows); }));
+  }
+}
+
+}  // namespace
+
+Opened read_arrays(const std::string& file, const std::vector<Array>& arrays, const ReadOptions& options) {
+  if (!options.keep.empty()) {
+    fail(ErrorCode::invalid_argument, "'{}' is not a table, so it has no columns for --keep", file);
+  }
+  const auto index = index_arrays(file, arrays);
+  const auto target = choose_target_array(file, index, options);
+  auto chosen = choose_input_arrays(arrays, index, target, options);
+  const auto inputs = chosen.size();
+  if (inputs == 0) {
+    fail(ErrorCode::invalid_data, "'{}' has no inputs; save them as the tensor 'x'. It has {}", file, index.listed());
+  }
+  if (target && options.with_targets && options.labels.empty()) {
+    chosen.push_back(arrays[*target]);
+  }
+  const auto rows = chosen[0].rows();
+  for (const auto& array : chosen) {
+    require_usable(array, rows, text("'{}'", chosen[0].name));
+  }
+  const auto range = rows_of_shard(file, rows, options.shard);
+  return {.data = {[chosen, inputs, range](const Data::Visitor& visit) { visit_arrays(chosen, inputs, range, visit); },
+                   {.name = file,
+                    .rows = range.count,
+                    .first_row = range.first,
+                    .class_names = options.classes.empty() ? options.fitted.class_names : options.classes,
+                    .header = batch_of(chosen, inputs, [&](std::size_t i) { return chosen[i].no_rows(); })}},
+          .all_rows = rows};
+}
+
+Array choose_labels(const std::string& file, const std::vector<Array>& arrays, const Opened& inputs) {
+  const auto& labels = arrays[arrays.size() == 1 ? 0 : index_arrays(file, arrays).find_all({"y"}, "for --labels")[0]];
+  require_usable(labels, inputs.all_rows, text("'{}'", inputs.data.description().name));
+  return labels;
+}
+
+}  // namespace laplace::detail

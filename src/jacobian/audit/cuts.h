@@ -1,0 +1,14 @@
+#pragma once
+
+#include "core/notes.h"
+#include "jacobian/forward/runner.h"
+#include "jacobian/weights/selection.h"
+
+namespace laplace::detail {
+
+/// Warns of chosen parameters that move the output for `inputs` along a path that no gradient takes: through detach,
+/// no_grad, rounding or a comparison. `cut` is Tap::cut for those inputs. Returns the parameters that it named.
+std::vector<std::size_t> warn_of_cuts(const Runner& runner, const Selection& selection, const Tensors& inputs,
+                                      const std::string& cut, Notes& notes);
+
+}  // namespace laplace::detail

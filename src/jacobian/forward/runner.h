@@ -1,0 +1,88 @@
+#pragma once
+
+#include <c10/core/InferenceMode.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "jacobian/forward/forward_pass.h"
+#include "jacobian/forward/output_form.h"
+#include "jacobian/forward/parameter_table.h"
+#include "linalg/full_precision.h"
+#include "model/model.h"
+
+namespace laplace::detail {
+
+/// While it lives, this thread runs ops as the library needs, whatever scope the caller is in: with autograd, and with
+/// no inference mode, autocast or TF32. LibTorch's own warnings, which would go to stderr, are dropped.
+class PlainMode {
+  struct Silence : c10::WarningHandler {
+    void process(const c10::Warning& /*warning*/) override {}
+  };
+
+  Silence silence_;
+  c10::WarningUtils::WarningHandlerGuard silenced_{&silence_};
+  c10::InferenceMode no_inference_{false};
+  linalg::FullPrecision full_precision_;
+};
+
+/// Where the network's parameters are now. Throws unsupported_network if it has none, or has them on several devices.
+at::Device device_of(const std::vector<Parameter>& parameters);
+
+/// The network, in evaluation mode, for the length of one call into the library.
+class Runner {
+ public:
+  /// Without `autocast` the caller's own scope applies, so make this before any PlainMode.
+  Runner(const Model& model, std::optional<at::ScalarType> autocast, OutputForm form = {});
+
+  [[nodiscard]] const Model& model() const { return model_; }
+  [[nodiscard]] const ParameterTable& parameters() const { return parameters_; }
+  [[nodiscard]] at::Device device() const { return parameters_.value(0).device(); }
+  /// The type of the network's first floating-point parameter.
+  [[nodiscard]] at::ScalarType weight_dtype() const { return weight_dtype_; }
+  /// The device, and the type of Jacobians: float64 if any parameter is, else float32.
+  [[nodiscard]] at::TensorOptions options() const { return at::TensorOptions(device()).dtype(dtype_); }
+  /// A relative difference that is far more than the network's rounding, and far less than a mistake.
+  [[nodiscard]] double tolerance() const;
+
+  /// Whether the network computes in less than float32.
+  [[nodiscard]] bool is_low_precision() const { return autocast_ || c10::elementSize(weight_dtype_) < sizeof(float); }
+
+  void drop_autocast() { autocast_.reset(); }
+
+  [[nodiscard]] const OutputForm& form() const { return takes_pairs_ ? pair_form : form_; }
+  void set_form(const OutputForm& form) { form_ = form; }
+  /// Whether inputs are pairs [rows, 2, ...], and the output holds the score of each item, [rows, 2].
+  void take_pairs(bool pairs) { takes_pairs_ = pairs; }
+  [[nodiscard]] bool takes_pairs() const { return takes_pairs_; }
+  [[nodiscard]] std::int64_t most_rows() const;
+  /// How many rows the network runs on when given this many: the first is repeated to reach its least batch size.
+  [[nodiscard]] std::int64_t padded(std::int64_t rows) const;
+
+  /// The output for `inputs`, [rows, ...]. Throws invalid_data if the network fails.
+  [[nodiscard]] Tensor run(ForwardPass& pass, const Tensors& inputs) const;
+  /// The same without a graph, for any number of rows, and in the type of options().
+  [[nodiscard]] Tensor run(const Tensors& inputs, const Tensors& substitutes = {}) const;
+
+ private:
+  static constexpr OutputForm pair_form{.rank = 2, .class_axis = 1, .classes = 2};
+
+  [[nodiscard]] Tensor run_items(ForwardPass& pass, const Tensors& inputs) const;
+  [[nodiscard]] Tensor checked(Tensor output, const Tensors& inputs) const;
+
+  const Model& model_;
+  ParameterTable parameters_;
+  std::shared_ptr<void> evaluation_mode_;
+  std::shared_ptr<void> cudnn_precision_;
+  std::optional<at::ScalarType> autocast_;
+  OutputForm form_;
+  bool takes_pairs_ = false;
+  at::ScalarType weight_dtype_ = at::ScalarType::Undefined;
+  at::ScalarType dtype_ = at::kFloat;
+};
+
+/// Rows [first, first + count) of each tensor.
+Tensors take_rows(const Tensors& tensors, std::int64_t first, std::int64_t count);
+
+}  // namespace laplace::detail

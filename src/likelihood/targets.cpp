@@ -1,0 +1,38 @@
+#include "likelihood/targets.h"
+
+#include <c10/util/accumulate.h>
+
+#include "core/text.h"
+
+namespace laplace::detail {
+
+Tensor GivenTargets::one_for_each_output(std::string_view remedy) const {
+  if (!stands_for(values.sizes(), output_shape)) {
+    fail(ErrorCode::invalid_data, "each target has the shape {}, but each output has the shape {}{}",
+         shape_text(values.sizes().slice(1)), shape_text(output_shape.slice(1)), remedy);
+  }
+  return form.to_terms(values.reshape(output_shape));
+}
+
+void GivenTargets::require_none(const Tensor& checked, const Tensor& wrong, std::string_view complaint) const {
+  if (wrong.any().item<bool>()) {
+    const auto [row, value] = first_marked(checked, wrong);
+    fail(ErrorCode::invalid_data, "row {} has the target {}, {}", first_row + row, value, complaint);
+  }
+}
+
+bool stands_for(at::IntArrayRef given, at::IntArrayRef wanted) {
+  const auto example = squeezed(wanted.slice(1));
+  return squeezed(given.slice(1)) == example || example == Shape{c10::multiply_integers(given.slice(1))};
+}
+
+Tensor breaks_one_hot(const Tensor& targets, std::int64_t axis) {
+  return ((targets != 0) & (targets != 1)) | (targets.sum(axis, /*keepdim=*/true) != 1);
+}
+
+std::pair<std::int64_t, double> first_marked(const Tensor& values, const Tensor& wrong) {
+  const auto place = wrong.cpu().reshape(-1).to(at::kByte).argmax().item<std::int64_t>();
+  return {place / (values.numel() / values.size(0)), values.reshape(-1)[place].item<double>()};
+}
+
+}  // namespace laplace::detail

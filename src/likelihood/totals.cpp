@@ -1,0 +1,35 @@
+#include "likelihood/totals.h"
+
+#include "likelihood/table.h"
+
+namespace laplace::detail {
+
+void Totals::add(const Totals& other) {
+  for (const auto member : {&Totals::loss, &Totals::counts, &Totals::targets, &Totals::squares, &Totals::correct}) {
+    if ((other.*member).defined()) {
+      accumulate(this->*member, other.*member);
+    }
+  }
+}
+
+Record Totals::store() const {
+  Record record;
+  for (const auto& [key, values] : {std::pair("loss", loss), std::pair("counts", counts), std::pair("targets", targets),
+                                    std::pair("squares", squares), std::pair("correct", correct)}) {
+    if (values.defined()) {
+      record.put(key, values.reshape(-1));
+    }
+  }
+  return record;
+}
+
+Totals Totals::read(const Record& record, Likelihood likelihood, std::int64_t classes) {
+  const auto values = [&](const std::string& key, std::int64_t size) { return record.tensor(key, {size}).cpu(); };
+  return {.loss = values("loss", has_noise(likelihood) ? classes : 1),
+          .counts = values("counts", has_one_class(likelihood) ? 1 : classes),
+          .targets = values("targets", classes),
+          .squares = has_noise(likelihood) ? values("squares", classes) : Tensor(),
+          .correct = has_classes(likelihood) ? values("correct", 1) : Tensor()};
+}
+
+}  // namespace laplace::detail

@@ -1,5 +1,0 @@
-if(LAPLACE_BUILD_IO)
-  laplace_test(data USES data
-    SOURCES arrays_test.cpp merge_test.cpp shard_test.cpp table_test.cpp writer_test.cpp
-    LIBRARIES ZLIB::ZLIB zip::zip)
-endif()
