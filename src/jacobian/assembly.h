@@ -7,44 +7,53 @@
 #include "jacobian/flow/layout.h"
 #include "jacobian/weights/selection.h"
 
-/// From the gradients at a Tap's sites to the blocks of a Jacobian.
+/// Builds the blocks of a Jacobian from what a backward pass leaves: the gradients at the layer outputs (sites) that a
+/// Tap marked. Each use of a parameter gives a Share, and the shares of one parameter block (Piece) add up to its
+/// Block.
+///
+/// Shapes are as in block.h: R rows, K cotangents, T positions, and a layer with I inputs and O outputs.
 namespace laplace::detail {
 
-/// Where one batch's examples are at a site, and how many of them are not padding.
+/// Says how to take the real examples of a batch out of a tensor that is shaped like one layer output.
 struct Rows {
   Layout layout;
-  std::int64_t count;
+  std::int64_t count;  ///< Number of real examples. Any later ones are copies that pad the batch.
 
+  /// `tensor` as [count, its shape for one example].
   [[nodiscard]] Tensor of(const Tensor& tensor) const { return layout.split(tensor).slice(0, 0, count); }
 };
 
-/// The gradients at a site, one for each column, as [R, K, the site's shape for one example].
+/// Stacks the `gradients` that K backward passes left at one site, as [R, K, the site's shape for one example].
 Tensor stack_columns(const Tensors& gradients, const Rows& rows, at::ScalarType dtype);
 
-/// The a of a matrix use, whose site has this shape: [R, T, I].
+/// The inputs that a linear or convolution layer multiplied by its weight, as [R, T, I]: the factor Block::a. A
+/// convolution's are its patches. `site_shape` is the shape of the layer's output.
 Tensor layer_inputs(const Use& use, at::IntArrayRef site_shape, const Rows& rows, at::ScalarType dtype);
 
-/// Which positions of a matrix use are not padding, as bool [R, T]. Undefined if the site has no mask, or no axes of
-/// the mask's shape.
+/// Which positions of a linear or convolution layer hold real tokens and not padding, as bool [R, T]. Undefined if the
+/// site has no mask, or if the mask cannot be matched to the site's axes.
 Tensor unpadded_positions(const Use& use, const Site& site, const Rows& rows);
 
-/// One use's share of the Jacobian.
+/// What one use of a parameter contributes to the Jacobian.
 struct Share {
-  Range range;
+  Range range;  ///< The weights that the block's gradients belong to.
   Block block;
-  bool transposed = false;  ///< The block is the transpose of how the range is stored.
+  bool transposed = false;  ///< The parameter stores this matrix as [I, O], while the block is [O, I].
 };
 
-/// `g` is what stack_columns gave for the use's site.
+/// The contribution of `use`, from the gradients `g` that stack_columns gave for its site. The block refers to `use`
+/// and to the shape in `site`, so both must outlive it.
 Share share_of(const Use& use, const Tensor& g, const Site& site, const Rows& rows);
 
-/// The block with a row for each position of each of its rows.
+/// Makes each position a row of its own: g [R, K, T, O] becomes [R · T, K, 1, O], and `a` likewise. This gives each
+/// output vector its own gradient where output vector t depends on position t alone.
 Block by_position(const Block& block);
 
-/// The sum of the shares that fall in the piece: factored if they all have the piece's role, else plain gradients.
+/// Adds up those `shares` of the piece's parameter that overlap the piece. The sum stays factored if the piece is
+/// chosen whole and the shares have one form that suits it. Otherwise the gradients are multiplied out.
 Block block_of(const Piece& piece, const std::vector<Share>& shares);
 
-/// The role that a use has by itself.
+/// The role that a piece would have if `use` were its only use.
 Piece::Role role_of(const Use& use);
 
 }  // namespace laplace::detail

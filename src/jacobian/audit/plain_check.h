@@ -5,25 +5,30 @@
 
 #include "jacobian/linearization.h"
 
-/// Holds a linearisation's fast paths against plain autograd on one example at a time.
+/// Checks a Linearization's batched, factored gradients against plain autograd on one example at a time. A fit does so
+/// on its first rows, and fits and predictions do so on the batches that an Audit picks.
 namespace laplace::detail {
 
-/// For each piece, the gradient of one fixed random sum of the outputs for `inputs`, summed over their rows.
+/// The gradient of a fixed random weighting of the network's outputs, summed over the rows of `inputs`, each run alone.
+/// There is one tensor for each piece of the selection.
 Tensors random_gradient(const Runner& runner, const Selection& selection, const Tensors& inputs, Tap::Options options);
 
-/// The parameters in which two such gradients differ by more than rounding.
+/// Indices of the parameters in which two gradients differ by more than rounding. `found` and `wanted` have one tensor
+/// for each piece, as from random_gradient.
 std::set<std::size_t> differing_parameters(const Tensors& found, const Tensors& wanted, const Runner& runner,
                                            const Selection& selection);
 
-/// The parameters whose factored gradient for `inputs` is not that of plain autograd.
+/// Indices of the parameters whose factored gradient for `inputs` differs from that of plain autograd.
 std::set<std::size_t> misfactored_parameters(const Runner& runner, const Selection& selection, const Tensors& inputs);
 
-/// Estimates, in seconds, of the work that a linearisation has done so far, and of auditing it.
+/// Estimated time of the linearisation's forward pass and of its backward passes so far, on one CPU core.
 double seconds_of_work(const Linearization& linearization);
+/// Estimated time of audit_batch for the linearisation, on one CPU core.
 double seconds_of_audit(const Linearization& linearization, Linearization::Needs needs);
 
-/// Compares one row's output, and a random projection of its Jacobian as far as `needs` asks for it, with plain
-/// autograd on that row alone. Throws AuditFailure if a second test confirms a difference.
+/// Runs one row of the batch alone under plain autograd, and compares its output with the batch's. Unless `needs` is
+/// Needs::output, also compares a random projection of its Jacobian. Rounding can flip a ReLU, so AuditFailure is
+/// thrown only if a second test confirms the difference.
 void audit_batch(Linearization& linearization, Linearization::Needs needs, Audit& audit);
 
 }  // namespace laplace::detail

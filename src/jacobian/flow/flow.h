@@ -12,44 +12,49 @@
 
 namespace laplace::detail {
 
-/// One digit of the index of a tensor's values, in their logical order: the value at flat position p has the digit
-/// (p / stride) % count. The examples of a batch are such a digit, and so are the tokens of a sequence.
+/// A logical index of a tensor, such as the example or the token, in a form that survives reshapes. The value at
+/// row-major position p has the index (p / stride) % count, like one digit of a mixed-radix number.
+///
+/// In [B, T, C] the example is {.stride = T · C, .count = B}, and it still is after a reshape to [B · T, C].
 struct Digit {
   std::int64_t stride = 1;
   std::int64_t count = 1;
 };
 
-/// A digit that lies within one axis, whose index i has the digit (i / inner) % count.
+/// A Digit that lies within one axis: index i of `axis` has the digit (i / inner) % Digit::count.
 struct AxisDigit {
   std::int64_t axis = 0;
   std::int64_t inner = 1;
 };
 
-/// Nothing if the digit spans several axes.
+/// Finds the axis of `shape` that holds `digit`. Nothing if the digit spans several axes.
 std::optional<AxisDigit> within_axis(at::IntArrayRef shape, Digit digit);
 
-/// A record of which values each op of one forward pass could read, whatever the data. From it, `trace` proves where a
-/// digit of the output lies in earlier tensors: that example i of the output depends on example i of the input alone,
-/// for instance. An op that no rule of axis_rules.cpp covers is taken to mix everything that it reads.
+/// A dependence analysis of one forward pass: which values each op could read, whatever the data.
+///
+/// One backward pass gives per-example gradients only if the examples of the batch do not affect each other. `trace`
+/// proves that by following an index of the output (a Digit) back through the ops, and also finds where that index lies
+/// in each marked layer output (Site). An op with no rule in axis_rules.cpp is taken to mix everything that it reads.
 ///
 /// Digits are followed through memory rather than through tensors, so views and writes to them need no rules.
 class Flow {
  public:
   /// What a trace proved.
   struct Proof {
-    /// The op at which the digit was lost on the way to an input; empty if it is the first axis of them all.
+    /// Empty if the output at index i of the digit depends only on row i of every input. Otherwise the name of the op
+    /// at which the digit was lost.
     std::string obstacle{};
-    /// For each site, the Digit::stride in its shape; 0 if it has none that is proved.
+    /// For each site, the Digit::stride that the traced digit has in the site's tensor; 0 if none is proved.
     std::vector<std::int64_t> site_strides{};
   };
 
   /// How a site relates to the op that is running.
   struct Anchor {
     enum class Kind : std::uint8_t {
-      result,    ///< It is the op's first result.
-      operand,   ///< It stands in for `operand`.
-      repeated,  ///< It is a copy of `operand` for each index of the result's `axis`, on a new first axis.
-      steps,     ///< It is [steps, examples, gates], for the examples on `axis` of `operand`.
+      result,    ///< The site is the op's first result.
+      operand,   ///< The site stands in for `operand`.
+      repeated,  ///< The site has a copy of `operand` for each index of the result's `axis`, on a new first axis.
+      steps,     ///< The site is a recurrent layer's [steps, examples, gates]. `operand` has the examples on `axis`.
     };
 
     Kind kind = Kind::result;
@@ -59,17 +64,18 @@ class Flow {
 
   void add_inputs(const Tensors& inputs);
   void add_output(const Tensor& output);
-  /// While an op runs. Sites are numbered in the order of these calls.
+  /// Announces a site of the op that is running, before add_op. Sites are numbered in the order of these calls.
   void add_site(Anchor anchor, at::IntArrayRef shape);
-  /// After an op has run: `call` holds its arguments.
+  /// Records an op after it has run. `call` must hold its arguments as they were before the run.
   void add_op(const OpCall& call, const torch::jit::Stack& results);
 
-  /// For a digit of the output.
+  /// Follows a digit of the network's output back to the sites and the inputs.
   [[nodiscard]] Proof trace(Digit digit) const;
-  /// For the examples, of which the output holds this many, one after the other.
+  /// Traces the index of the example, for an output that holds this many `examples` one after the other.
   [[nodiscard]] Proof trace_examples(std::int64_t examples) const;
 
  private:
+  /// View::memory of a tensor that depends on no input and no site.
   static constexpr std::size_t constant = SIZE_MAX;
 
   /// Where a tensor's values lie. Strides and the offset count bytes.
@@ -81,6 +87,7 @@ class Flow {
     Letters letters{};
   };
 
+  /// An Anchor once its op is recorded: `operand` indexes Step::operands, and `number` is the site's index.
   struct SiteAt {
     Anchor::Kind kind;
     std::size_t operand;
@@ -89,6 +96,7 @@ class Flow {
     std::size_t number;
   };
 
+  /// One recorded op, with its AxisRule.
   struct Step {
     c10::OperatorHandle op;
     std::vector<View> operands{};
@@ -105,7 +113,7 @@ class Flow {
   [[nodiscard]] View view_of(const Tensor& tensor, Letters letters = {}) const;
   void follow(const Tensor& tensor);
 
-  // The memory whose values depend on an input or a site. The weak pointers keep its addresses from being used again.
+  // Numbers each storage whose values depend on an input or a site. `owners_` keeps their addresses from being reused.
   std::unordered_map<const void*, std::size_t> memories_;
   std::vector<c10::weak_intrusive_ptr<c10::StorageImpl>> owners_;
   std::vector<View> inputs_;

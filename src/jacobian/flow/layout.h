@@ -7,6 +7,8 @@
 #include "jacobian/forward/output_form.h"
 #include "jacobian/tap/tap.h"
 
+/// Turns what a Flow proves into what is needed to split the gradients at each layer output (Site) by example and by
+/// output vector. A network may hold its batch on any axis, or folded into one, as in [length · batch, width].
 namespace laplace::detail {
 
 /// Where the examples are in a site's tensors: index i of `axis` belongs to example (i / inner) % examples.
@@ -15,19 +17,21 @@ struct Layout {
   std::int64_t axis = 0;
   std::int64_t inner = 1;
 
-  /// `tensor`, shaped like the site up to the axis, with a new first axis for the examples.
+  /// Moves the examples to a new first axis, leaving `axis` shorter by that factor. `tensor` must have the site's sizes
+  /// up to and including `axis`.
   [[nodiscard]] Tensor split(const Tensor& tensor) const;
 };
 
-/// The examples cannot lie along an axis that the parameter runs along. The site has `rank` axes.
+/// Whether `axis` of the use's site, which has `rank` axes, could index examples. An axis that the parameter runs along
+/// cannot, and for a convolution only axis 0 can.
 bool can_hold_examples(const Use& use, std::int64_t axis, std::int64_t rank);
 
-/// Each site's layout, from the trace of a batch of `examples`; nothing for a site where none is proved.
+/// Each site's layout, from Flow::trace_examples for a batch of `examples`; nothing for a site where none is proved.
 std::vector<std::optional<Layout>> layouts_from(const Flow::Proof& proof, const Tap& tap, std::int64_t examples);
 
-/// Whether the tap's flow proves that term t of the output depends on position t alone at every site that is `reached`.
-/// One backward pass then serves all the terms. `output_shape` counts padding rows too, and `layouts` is empty for a
-/// single example.
+/// Whether the tap's flow proves that output vector t depends on position t alone at every site that is `reached`. One
+/// backward pass then serves all the output vectors (terms). `output_shape` includes the rows that pad the batch.
+/// `layouts` has one for each site, or is empty for a single example.
 bool proves_local_terms(const Tap& tap, const std::vector<Layout>& layouts, const std::vector<bool>& reached,
                         const OutputForm& form, const Shape& output_shape);
 

@@ -6,29 +6,32 @@
 #include "core/ops.h"
 #include "jacobian/forward/op_call.h"
 
+/// A convolution seen as a linear layer on patches of its input (im2col). The patches are the factor `a` of its
+/// per-example gradients, and of its Kronecker factors (Grosse and Martens, 2016).
 namespace laplace::detail {
 
 /// The geometry of a convolution, with one entry for each spatial axis.
 struct Convolution {
   Shape kernel{};
   Shape stride{};
-  Shape padding{};  ///< Before the first value. What follows the last is whatever the output's size needs.
+  Shape padding{};  ///< Zeros before the first value. The zeros after the last follow from the output's size.
   Shape dilation{};
   std::int64_t groups = 1;
   bool transposed = false;
 };
 
-/// The geometry of a call of the kind `convolution`.
+/// Reads the geometry from the arguments of an OpKind::convolution call.
 Convolution convolution_of(const OpCall& call, const Tensor& weight);
 
-/// For two axes: the window that gives a result of this size.
+/// The geometry of a two-dimensional convolution as linalg::convolve takes it, for a result of this spatial `size`.
 Window window_of(const Convolution& convolution, at::IntArrayRef size);
 
-/// What the kernel sees of `images` [N, channels, ...] at each of the `positions`: [N, channels · kernel,
-/// positions...].
+/// The patches of `images` [N, channels, ...] that the kernel covers, as [N, channels · kernel, positions...].
+/// `positions` is the spatial shape of the convolution's output.
 Tensor patches(const Tensor& images, const Convolution& convolution, at::IntArrayRef positions);
 
-/// The patches at each image's own `chosen` [N, S] of the flattened `positions`: [N, channels · kernel, S].
+/// Some of the patches that `patches` gives, without forming the others: [N, channels · kernel, S]. `chosen` [N, S]
+/// holds each image's own indices into the flattened `positions`.
 Tensor patches_at(const Tensor& images, const Convolution& convolution, at::IntArrayRef positions,
                   const Tensor& chosen);
 

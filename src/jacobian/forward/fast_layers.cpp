@@ -9,7 +9,7 @@
 namespace laplace::detail {
 namespace {
 
-/// Undefined if it is not worth it, as is the next.
+/// Undefined for sizes at which LibTorch's own kernel should run.
 Tensor fast_linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
   if (weight.dim() != 2 || weight.numel() < 1 << 14 || input.dim() < 2 || input.size(-1) != weight.size(1) ||
       input.numel() < 32 * weight.size(1)) {
@@ -21,6 +21,7 @@ Tensor fast_linear(const Tensor& input, const Tensor& weight, const Tensor& bias
   return at::_unsafe_view(bias.defined() ? product.add_(bias) : product, shape);
 }
 
+/// Undefined for the sizes and kinds of convolution that LibTorch's own kernel should run.
 Tensor fast_convolution(const OpCall& call, const Tensor& input, const Tensor& weight, const Tensor& bias) {
   // LibTorch's result takes the operands' order in memory, and the network may count on that.
   const auto is_usual = [](const Tensor& x) {

@@ -4,8 +4,9 @@
 
 namespace laplace::detail {
 
-/// Runs a float32 linear layer or convolution that needs no graph by this library's products, for the sizes at which
-/// they are the faster on a CPU. False if it leaves the call to LibTorch.
+/// Runs a linear layer or a convolution with this library's own kernels, where they are faster than LibTorch's: on a
+/// CPU, in float32, at suitable sizes, and with no operand that needs a gradient. Returns true with the result on the
+/// call's stack, or false with the call untouched.
 bool run_fast_layer(const OpCall& call);
 
 }  // namespace laplace::detail

@@ -2,14 +2,17 @@
 
 #include "jacobian/forward/op_call.h"
 
+/// Max pooling on the CPU: a faster forward pass for the usual 2 × 2 window, and the Tape's backward pass.
 namespace laplace::detail {
 
-/// Runs a call of the kind `max_pool` on the CPU, as LibTorch would but faster. With `places`, also gives where each
-/// maximum is in its plane. False if it leaves the call to LibTorch.
+/// Runs an OpKind::max_pool call, with LibTorch's result. If `places` is not null, it gets each maximum's flat index in
+/// its input plane, as int64 in the result's shape, and the call always runs. Otherwise returns false, with the call
+/// untouched, unless the 2 × 2 kernel applies and no gradient is needed.
 bool run_max_pool(const OpCall& call, Tensor* places);
 
-/// Sends each of `g` [B, K, C, pooled...] to the place of its maximum, in a tensor of this shape [B, K, C, plane...].
-/// If `factors` [B, C, plane...] is defined, it multiplies the result.
+/// The backward pass of a max pooling for K cotangents at once. Sends each value of `g` [B, K, channels, pooled...] to
+/// the place of its maximum in a result of `shape` [B, K, channels, plane...]. `places` is from run_max_pool. If
+/// `factors` [B, channels, plane...] is defined, it multiplies the result.
 Tensor unpool(const Tensor& g, const Tensor& places, const Tensor& factors, at::IntArrayRef shape);
 
 }  // namespace laplace::detail

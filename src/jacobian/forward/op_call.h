@@ -26,41 +26,44 @@ enum class OpKind : std::uint8_t {
   subtract,
   multiply,
   prelu,
-  channel_norm,   ///< Its gain runs along axis 1.
-  trailing_norm,  ///< Its gain runs along the last axes.
+  channel_norm,   ///< Batch, group or instance norm, whose gain runs along axis 1.
+  trailing_norm,  ///< Layer or RMS norm, whose gain runs along the last axes.
   max_pool,
   recurrent,  ///< A whole recurrent layer, or one step of it.
   attention,
   softmax,
   sigmoid,
   log_or_exp,
-  join,
-  rearrange,  ///< Moves or converts the values of its first argument, and reads only the form of any other.
-  reshape,    ///< The same, and keeps their order.
-  like,       ///< Reads only the form of its arguments.
+  join,       ///< cat, stack and their kin.
+  rearrange,  ///< Moves or converts the values of its first argument, and reads no values of any other.
+  reshape,    ///< A rearrangement that keeps the values in their order, such as view or flatten.
+  like,       ///< Reads only its arguments' shapes and types, as zeros_like does.
   detach,
   rounding,         ///< A step function, whose derivative is zero.
   sized_by_values,  ///< The sizes of its results depend on the values of its arguments.
   index,
 };
 
-/// One op with its arguments, which `run` replaces by its results.
+/// One op that a ForwardPass has intercepted, as a view of the dispatcher's stack. The stack holds the op's arguments
+/// until `run` replaces them by its results. A `place` is an index into that stack.
 struct OpCall {
   OpCall(const c10::OperatorHandle& handle, torch::jit::Stack& values);
 
   void run() const { op.callBoxed(stack); }
   /// "add" for aten::add_.Tensor; empty for an op that is not ATen's.
   [[nodiscard]] std::string_view name() const;
+  /// The place of the argument that the op's schema calls `name`, if it has one.
   [[nodiscard]] std::optional<std::size_t> position(std::string_view name) const;
-  /// None if the op has no such argument.
+  /// The argument that the op's schema calls `name`; None if it has no such argument.
   [[nodiscard]] const c10::IValue& argument(std::string_view name) const;
-  /// Undefined unless the stack holds a tensor there.
+  /// The tensor at `place`; undefined if the stack holds anything else there, or is shorter.
   [[nodiscard]] Tensor tensor(std::size_t place) const;
   [[nodiscard]] bool overwrites(std::size_t place) const;
+  /// False if the op reads only the shape and type of the argument at `place`.
   [[nodiscard]] bool reads_values(std::size_t place) const;
   [[nodiscard]] bool may_return_view() const;
   [[nodiscard]] bool rearranges() const { return kind == OpKind::rearrange || kind == OpKind::reshape; }
-  /// Whether each value of the result depends on the argument at `place` through its own value alone.
+  /// Whether each value of the result depends on only the corresponding value of the argument at `place`.
   [[nodiscard]] bool is_pointwise(std::size_t place) const;
 
   /// About how many multiplications make each value of a layer's or an attention's result; 0 for other ops.
@@ -100,7 +103,8 @@ struct OpCall {
   OpKind kind;
 };
 
-/// Turns off the options that change an op's backward pass for the sake of training, and leave its value as it is.
+/// Turns off an embedding's `scale_grad_by_freq` and `sparse`, so that its backward pass gives the true, dense
+/// gradient. The op's result is unchanged.
 void drop_gradient_tricks(const OpCall& call);
 
 /// Runs attention without its fused kernels, which have no second derivative.

@@ -18,7 +18,7 @@ inline bool is_continuous(const Tensor& parameter) {
   return parameter.is_floating_point() || parameter.is_complex();
 }
 
-/// A view of a parameter's weights. A complex number is two of them, its real and its imaginary part.
+/// A parameter's weights as a real view. A complex number counts as two weights: its real and its imaginary part.
 inline Tensor real_view(const Tensor& parameter) {
   return parameter.is_complex() ? at::view_as_real(parameter) : parameter;
 }
@@ -29,14 +29,15 @@ inline std::int64_t weight_count(const Tensor& parameter) {
 
 /// Consecutive weights of a flattened parameter.
 struct Range {
-  std::size_t parameter = 0;
+  std::size_t parameter = 0;  ///< Index in ParameterTable::all.
   std::int64_t offset = 0;
   std::int64_t size = 0;
 
   bool operator==(const Range&) const = default;
 };
 
-/// A network's parameters as they are now, and the way back to them from their views.
+/// A network's parameters, with a lookup from any tensor to the parameter that it is a view of. This is how a forward
+/// pass recognises parameters among an op's arguments. It is out of date once the network moves to another device.
 class ParameterTable {
  public:
   explicit ParameterTable(std::vector<Parameter> parameters);
@@ -44,11 +45,12 @@ class ParameterTable {
   [[nodiscard]] const std::vector<Parameter>& all() const { return parameters_; }
   [[nodiscard]] const Tensor& value(std::size_t parameter) const { return parameters_[parameter].value; }
 
-  /// The parameter that the tensor is, or is a view of with the same type.
+  /// Index of the parameter that `tensor` is, or is a view of with the same element type.
   [[nodiscard]] std::optional<std::size_t> find(const Tensor& tensor) const;
-  /// What the tensor shows, if it is consecutive values of a parameter in their own order.
+  /// The weights that `tensor` views, if they are consecutive values of one real parameter, in the parameter's order.
   [[nodiscard]] std::optional<Range> range_of(const Tensor& tensor) const;
-  /// The view of `stand_in`, which has the parameter's strides, that `view` is of the parameter.
+  /// Given a `view` of a parameter, takes the corresponding view of `stand_in`, which must have the parameter's shape
+  /// and strides.
   [[nodiscard]] Tensor same_view(const Tensor& view, std::size_t parameter, const Tensor& stand_in) const;
 
  private:

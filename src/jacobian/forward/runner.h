@@ -27,13 +27,16 @@ class PlainMode {
   linalg::FullPrecision full_precision_;
 };
 
-/// Where the network's parameters are now. Throws unsupported_network if it has none, or has them on several devices.
+/// The device that holds the parameters. Throws unsupported_network if there are none, or they are on several devices.
 at::Device device_of(const std::vector<Parameter>& parameters);
 
-/// The network, in evaluation mode, for the length of one call into the library.
+/// Calls the network for fits and predictions, and keeps it in evaluation mode for as long as one API call lasts. It
+/// pads batches that are too small, applies autocast, leaves off a final softmax or sigmoid, and checks the output
+/// against the OutputForm.
 class Runner {
  public:
-  /// Without `autocast` the caller's own scope applies, so make this before any PlainMode.
+  /// `model` must outlive the runner. If `autocast` is empty, the calling thread's autocast setting is adopted, so
+  /// construct the runner before any PlainMode hides that setting. Throws unsupported_network.
   Runner(const Model& model, std::optional<at::ScalarType> autocast, OutputForm form = {});
 
   [[nodiscard]] const Model& model() const { return model_; }
@@ -53,16 +56,21 @@ class Runner {
 
   [[nodiscard]] const OutputForm& form() const { return takes_pairs_ ? pair_form : form_; }
   void set_form(const OutputForm& form) { form_ = form; }
-  /// Whether inputs are pairs [rows, 2, ...], and the output holds the score of each item, [rows, 2].
+  /// Turns on the form for reward models: inputs are pairs [rows, 2, ...], the network scores each item, and the output
+  /// is [rows, 2].
   void take_pairs(bool pairs) { takes_pairs_ = pairs; }
   [[nodiscard]] bool takes_pairs() const { return takes_pairs_; }
+  /// The largest batch that the network may run on: 1 if its examples affect each other.
   [[nodiscard]] std::int64_t most_rows() const;
-  /// How many rows the network runs on when given this many: the first is repeated to reach its least batch size.
+  /// The batch size that the network really gets for `rows` examples. A batch below its least size is padded with
+  /// copies of the first row.
   [[nodiscard]] std::int64_t padded(std::int64_t rows) const;
 
-  /// The output for `inputs`, [rows, ...]. Throws invalid_data if the network fails.
+  /// Runs the network on copies of `inputs` while `pass` sees each op. Returns its output [rows, ...], without padding
+  /// rows. Throws invalid_data if the network fails, and unsupported_network for an output that cannot be used.
   [[nodiscard]] Tensor run(ForwardPass& pass, const Tensors& inputs) const;
-  /// The same without a graph, for any number of rows, and in the type of options().
+  /// The network's output for any number of rows, with no autograd graph and in the type of options(). `substitutes` is
+  /// empty, or has other values for the parameters as Substitution takes them.
   [[nodiscard]] Tensor run(const Tensors& inputs, const Tensors& substitutes = {}) const;
 
  private:

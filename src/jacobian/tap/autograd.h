@@ -12,16 +12,18 @@ struct Edge;
 /// Every call into autograd's internals, which differ between versions of LibTorch.
 namespace laplace::detail {
 
-/// A place in the graph. It stays where it is when its tensor is overwritten.
+/// A place in autograd's graph at which a gradient can be taken. It keeps standing for the value that its tensor had,
+/// even after an in-place op overwrites the tensor.
 using Edge = std::shared_ptr<const torch::autograd::Edge>;
 
 Edge edge_of(const Tensor& tensor);
 
-/// For each target, whether the graph leads to it from `output`.
+/// For each target, whether a backward pass from `output` would reach its node.
 std::vector<bool> reachable(const std::vector<Edge>& targets, const Edge& output);
 
-/// The gradient at each target, undefined where the output does not depend on it. No other gradient is computed, the
-/// graph is kept, and no tensor's `.grad` changes.
+/// Backpropagates `cotangent` from `output`, and returns the gradient at each target: undefined where the output does
+/// not depend on it. No other gradient is computed, the graph is kept, and no tensor's `.grad` changes.
+/// `differentiable` is autograd's `create_graph`.
 Tensors gradients_at(const std::vector<Edge>& targets, const Edge& output, const Tensor& cotangent,
                      bool differentiable);
 

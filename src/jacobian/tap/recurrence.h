@@ -10,27 +10,31 @@
 
 namespace laplace::detail {
 
-/// An LSTM, a GRU or a plain recurrent layer, written out step by step.
+/// An LSTM, a GRU or a plain recurrent layer, written out step by step so that a Tap can get per-example gradients.
 ///
-/// LibTorch's own ops give only the weights' gradient for the whole batch. Written out, each weight is a linear layer
-/// with a position for each step, whose cotangent is that of the gates' sums, [steps, examples, gates · width].
+/// LibTorch's fused ops give only the weights' gradient summed over the batch. Written out, each weight is a linear
+/// layer with one position for each time step. Its output is the gates' pre-activations,
+/// [steps, examples, gates · width].
 struct Recurrence {
   enum class Cell : std::uint8_t { lstm, gru, tanh, relu };
 
-  /// How a Tap takes part.
+  /// The callbacks by which `unroll` reports its layers to a Tap.
   struct Hooks {
-    /// What to compute with in place of one of `weights`.
+    /// Returns the tensor to compute with in place of one of `weights`.
     std::function<Tensor(const Tensor& weight)> value_of;
-    /// Makes the gates' sums a site. Returns the tensor to go on with, and the site's number.
+    /// Marks the gates' pre-activations `sums` as a Site. Returns the tensor to go on with, and the site's index.
     std::function<std::pair<Tensor, std::size_t>(const Tensor& sums)> mark;
-    /// The weight multiplied `input` into that site's sums. A bias has an undefined input.
+    /// Reports that `weight` times `input` was added into the pre-activations at `site`. For a bias, `input` is
+    /// undefined.
     std::function<void(const Tensor& weight, const Tensor& input, std::size_t site)> add_use;
   };
 
-  /// For a call of the kind `recurrent`. Nothing for packed sequences, projections and active dropout.
+  /// Reads the arguments of an OpKind::recurrent call. Returns nothing for the forms that cannot be written out, such
+  /// as packed sequences, projections and active dropout.
   static std::optional<Recurrence> of(const OpCall& call);
 
-  /// The op's results.
+  /// Runs the layer, and returns what the fused op would: the outputs of all steps, unless it is a cell, and then the
+  /// final states.
   [[nodiscard]] Tensors unroll(const Hooks& hooks) const;
 
   Cell cell = Cell::lstm;

@@ -162,7 +162,8 @@ class Matcher {
     }
   }
 
-  /// Then the norm need not run a second time to show what its gain multiplies. Half precision would cancel too much.
+  /// Whether the norm uses running statistics, so that it need not run a second time to show what its gain multiplies.
+  /// False in half precision, where that shortcut would cancel too much.
   [[nodiscard]] bool has_fixed_statistics() const {
     const auto& variance = call_.argument("running_var");
     return call_.is_pointwise(0) && variance.isTensor() && variance.toTensor().defined() &&

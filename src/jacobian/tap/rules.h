@@ -10,32 +10,44 @@
 #include "jacobian/forward/op_call.h"
 #include "jacobian/forward/parameter_table.h"
 
+/// Recognises the ops for which a parameter's per-example gradient follows from the op's input and the gradient at its
+/// result. A Tap matches each op that reads a parameter, and assembly.h later applies the formulas.
 namespace laplace::detail {
 
-/// How a parameter's gradient follows from the cotangent of an op's result.
+/// How a parameter's gradient follows from the op's input a and the gradient g at its result. Each sums over positions.
+///
+///   linear       g aᵀ
+///   convolution  g aᵀ with the input's patches as a, for each group
+///   bias         g
+///   embedding    g, added to the row that was looked up
+///   elementwise  g times what the parameter multiplies, if anything, as for a norm's gain and shift
 enum class Rule : std::uint8_t { linear, convolution, bias, embedding, elementwise };
 
-/// One use of a range of a parameter by one op.
+/// One application of a parameter, or of a range of it, by one op: all that its Rule needs except the gradient g.
 struct Use {
   Rule rule = Rule::elementwise;
   Range range{};
-  std::size_t argument = 0;  ///< Its place among the op's arguments.
-  std::size_t site = 0;      ///< The result whose cotangent it needs.
+  std::size_t argument = 0;  ///< The parameter's index among the op's arguments.
+  std::size_t site = 0;      ///< Index in Tap::sites of the result at which g is taken.
   /// The layer's input, an embedding's indices, or what an elementwise parameter is multiplied by, if anything.
   Tensor input{};
-  /// Counted from the end, in the result and in the input alike. An elementwise use has none.
+  /// The axis of features or channels in both the result and the input, counted from the end (-1 is the last). It has
+  /// no meaning for an elementwise use.
   std::int64_t feature_axis = -1;
-  std::int64_t features = 0;  ///< The size of that axis in the result.
+  std::int64_t features = 0;  ///< Size of `feature_axis` in the result: the layer's number of outputs.
   bool transposed = false;    ///< A linear weight that is stored as [inputs, outputs].
   Convolution convolution{};
-  std::int64_t padding_index = -1;  ///< The row of an embedding that gets no gradient.
+  std::int64_t padding_index = -1;  ///< The row of an embedding that gets no gradient; -1 for none.
   Shape broadcast{};                ///< An elementwise parameter's shape, aligned with the result's last axes.
-  double scale = 1;
-  /// For the gain of a norm with fixed statistics, which multiplies (input − centre) / spread. One for each channel.
+  double scale = 1;                 ///< The constant that an add or a subtract multiplies the parameter by: ±alpha.
+  /// For the gain of a norm with running statistics, which multiplies (input − centre) / spread: each channel's running
+  /// mean. Undefined for other uses.
   Tensor centre{};
-  Tensor spread{};
-  bool is_recurrent = false;  ///< A step of a recurrent layer, whose weights get no Kronecker factors.
-  bool is_repeated = false;   ///< A lookup for the whole batch, which a later use repeats for each example.
+  Tensor spread{};            ///< Each channel's √(running variance + eps), if `centre` is defined.
+  bool is_recurrent = false;  ///< The use is in a recurrent layer, whose weights get no Kronecker factors.
+  /// The use is one embedding lookup that the whole batch shares, such as a position embedding. A later Use stands for
+  /// it, with a copy for each example.
+  bool is_repeated = false;
 
   /// Whether the gradient is a sum over positions of one outer product.
   [[nodiscard]] bool is_matrix() const {
@@ -43,11 +55,12 @@ struct Use {
   }
 };
 
-/// The uses that a rule covers in this call, among the parameters that are `wanted`.
+/// The uses of parameters in `call` that a Rule covers, for those parameter indices that `wanted` accepts. Call it
+/// before the op runs. The caller fills in Use::site.
 std::vector<Use> match_rules(const OpCall& call, const ParameterTable& parameters,
                              const std::function<bool(std::size_t)>& wanted);
 
-/// The use that makes `tensor` out of a parameter by broadcasting alone.
+/// An elementwise Use for `tensor`, if it is a contiguous range of a parameter or an expanded view of one.
 std::optional<Use> broadcast_use(const Tensor& tensor, const ParameterTable& parameters);
 
 }  // namespace laplace::detail

@@ -14,61 +14,69 @@
 
 namespace laplace::detail {
 
-/// What a Tap does about a parameter.
+/// How a Tap gets a parameter's gradients.
 enum class Treatment : std::uint8_t {
-  constant,  ///< It is not chosen, and no graph is kept for its sake.
-  factored,  ///< Rules cover the uses that they can, and autograd the rest.
-  dense,     ///< Autograd covers every use, those that bypass the dispatcher too.
+  constant,  ///< The parameter is not chosen: it gets no gradient, and no graph is kept for its sake.
+  factored,  ///< By a Rule for each use that has one, and by plain autograd for the other uses.
+  dense,     ///< By plain autograd for every use, including those in custom autograd functions.
 };
 
-/// The result of an op that uses chosen parameters.
+/// A layer output at which backward passes collect a gradient: the result of an op that uses chosen parameters.
 struct Site {
   Edge edge;
   Shape shape;
-  Tensor mask{};  ///< Options::mask_input of the run that made it, as bool.
+  Tensor mask{};  ///< False at padding tokens, in the shape of the input Tap::Options::mask_input; or undefined.
 };
 
-/// Runs the network so that cotangents can be pulled back to each use of a chosen parameter, and no further.
+/// Does the job of PyTorch's forward and backward hooks, which C++ modules lack, for one forward pass.
+///
+/// It watches each op for chosen parameters. Where a Rule applies, it saves the layer's input in a Use, runs the op on
+/// the detached parameter, and marks the result as a Site. Linearization then takes gradients at the sites alone, so
+/// autograd computes no weight gradient and keeps no graph below the first site. For a use that no rule covers, an
+/// autograd leaf stands in for the parameter.
 class Tap : public ForwardPass {
  public:
   struct Options {
-    bool differentiable =
-        false;  ///< The saved inputs stay in the graph, and ops without second derivatives are avoided.
-    bool stock_kernels = false;    ///< LibTorch runs every layer, so that rounding is as in plain autograd.
+    /// Makes the Jacobian itself differentiable: saved inputs keep their graph, and ops without second derivatives are
+    /// avoided.
+    bool differentiable = false;
+    bool stock_kernels = false;    ///< Layers skip run_fast_layer, so that they round as in plain autograd.
     bool bridges_cuts = false;     ///< Gradients pass through detach, no_grad and rounding, as if those were not there.
-    std::int64_t mask_input = -1;  ///< The input that is 0 at padding, if sites are to keep it.
+    std::int64_t mask_input = -1;  ///< Index of the network's input that is 0 at padding, for Site::mask; or -1.
   };
 
+  /// `treatments` has an entry for each parameter. Both it and `parameters` must outlive the tap.
   Tap(const ParameterTable& parameters, const std::vector<Treatment>& treatments, Options options);
 
   /// The first op that stopped a gradient on its way to a chosen parameter, such as "detach"; empty if none did.
   [[nodiscard]] const std::string& cut() const { return cut_; }
   [[nodiscard]] const std::vector<Site>& sites() const { return sites_; }
   [[nodiscard]] const std::vector<Use>& uses() const { return uses_; }
-  /// Null if none was kept.
+  /// The pass's Tape. Null off the CPU, with `differentiable` or `bridges_cuts`, and where a site is no op's result.
   [[nodiscard]] const Tape* tape() const { return keeps_tape_ ? &tape_ : nullptr; }
   /// For each parameter, the leaf that stood in for it where no rule applied; undefined if there was no such use.
   [[nodiscard]] const Tensors& leaves() const { return leaves_; }
 
-  /// The latest linear or convolution layer, if nothing has overwritten its result.
+  /// A layer's output, and the uses of its chosen weight and bias.
   struct FinalLayer {
-    Tensor output;  ///< With its features on the last axis.
+    Tensor output;  ///< The layer's result, with its features moved to the last axis.
     std::span<const Use> uses;
   };
+  /// The last linear or convolution layer with chosen parameters to run, if nothing has overwritten its output.
   [[nodiscard]] std::optional<FinalLayer> final_layer() const;
 
  private:
-  /// The latest linear or convolution layer.
+  /// The latest linear or convolution layer with chosen parameters. Its uses are [first_use, end_use) of `uses_`.
   struct Layer {
     Tensor output{};
     std::int64_t version = 0;
     std::int64_t feature_axis = -1;
     std::size_t first_use = 0;
     std::size_t end_use = 0;
-    std::optional<std::size_t> unread_site{};  ///< Its site, until an op reads the output.
+    std::optional<std::size_t> unread_site{};  ///< The layer's site, until an op may have read its output.
   };
 
-  /// The result of an embedding.
+  /// The result of an embedding, kept for repeat_shared_lookups.
   struct Lookup {
     Tensor output;
     std::int64_t version;
@@ -77,7 +85,8 @@ class Tap : public ForwardPass {
 
   void on_inputs(const Tensors& inputs) override;
   void run(const OpCall& call) override;
-  /// Notes an op that cuts a gradient. With Options::bridges_cuts, also runs it so that it does not, and says so.
+  /// Records in `cut_` an op that stops a gradient. With Options::bridges_cuts, runs such an op so that the gradient
+  /// passes. Returns whether it ran the op.
   bool run_cut(const OpCall& call);
   void run_untaped(const OpCall& call);
   void run_on_parameters(const OpCall& call);
@@ -87,8 +96,12 @@ class Tap : public ForwardPass {
   /// What an op gets in place of `tensor`, for a use that no rule covers.
   [[nodiscard]] Tensor uncovered(const Tensor& tensor);
 
+  /// Copies each Use::input that `call` is about to overwrite.
   void protect_saved_inputs(const OpCall& call);
+  /// Whether `call` adds a bias to the output of the latest linear layer, as in `x.matmul(w) + b`.
   [[nodiscard]] bool adds_layer_bias(const OpCall& call, const std::vector<Use>& uses) const;
+  /// A differentiable substitute for `tensor`, a view of `parameter`: a new site if the view broadcasts a factored
+  /// parameter, and otherwise a matching view of the parameter's leaf.
   [[nodiscard]] Tensor stand_in(const Tensor& tensor, std::size_t parameter);
   /// Makes `result` a site, and returns the tensor that takes its place.
   Tensor add_site(Tensor result, bool in_place, Flow::Anchor anchor = {});

@@ -13,34 +13,39 @@
 
 namespace laplace::detail {
 
-/// The differentiable ops of a run, kept so that all cotangents can be pulled back in one sweep.
+/// A list of the differentiable ops of one forward pass, through which all K cotangents are backpropagated together.
 ///
-/// Autograd takes one cotangent at a time, which in a small network costs more than the arithmetic. The tape knows only
-/// the commonest ops, each of which keeps examples apart on axis 0. With any other on the way, autograd does it all.
+/// Autograd takes one cotangent at a time, and in a small network its overhead costs more than the arithmetic. The tape
+/// knows only the commonest ops, each of which keeps examples apart on axis 0. If any other op lies between a marked
+/// layer output (Site) and the network's output, Linearization uses autograd throughout.
 class Tape {
  public:
+  /// One op, with what its backward pass needs. A `source` is a site that depends on no earlier step.
   struct Step {
     enum class Kind : std::uint8_t { unknown, source, sum, pointwise, linear, convolution, max_pool };
 
     Kind kind = Kind::unknown;
-    std::vector<std::size_t> inputs{};  ///< Earlier steps. A sum of one input is also any change of shape.
-    Shape shape{};
+    std::vector<std::size_t> inputs{};  ///< Indices of earlier steps. A reshape is a `sum` with one input.
+    Shape shape{};                      ///< The shape of the op's result.
     at::ScalarType dtype{};
-    std::optional<std::size_t> site{};
-    Tensor operand{};  ///< A weight, as [outputs, inputs] if it is a matrix; or the places of the maxima.
+    std::optional<std::size_t> site{};  ///< Index in Tap::sites, if the result is a site.
+    Tensor operand{};  ///< A layer's weight, as [outputs, inputs] if it is linear; or a pooling's argmax indices.
     Convolution convolution{};
-    Edge before{};  ///< Autograd gives a pointwise op's derivative, from these two.
-    Edge after{};
+    Edge before{};  ///< A pointwise op's input. Autograd from `after` to here gives the op's derivative.
+    Edge after{};   ///< A pointwise op's result.
   };
 
-  /// Reads the op's arguments. If it is a pooling, also runs it, and says so.
+  /// Call it before an op runs, to record its arguments. It runs a max pooling itself, to get the indices of the
+  /// maxima, and then returns true. Otherwise the caller must run the op.
   bool begin(const OpCall& call, const ParameterTable& parameters);
-  /// Reads the result of the same op, which may be a site.
+  /// Call it after the op that was given to `begin` has run. `site` is the index of its result in Tap::sites, if any.
   void end(const OpCall& call, std::optional<std::size_t> site);
 
-  /// The step that made the tensor, if the tape knows it and all before it: a sweep can start there.
+  /// The step that made `tensor`, if the tape knows that op and all differentiable ops behind it. A sweep can start
+  /// there.
   [[nodiscard]] std::optional<std::size_t> step_of(const Tensor& tensor) const;
-  /// For `cotangents` [B, K, one example of the output], the gradients at each site in the same form.
+  /// Backpropagates `cotangents` [B, K, one example's shape] from the result of step `start`. Returns the gradients at
+  /// each of the `sites` sites, as [B, K, one example's shape there], or undefined where none arrives.
   [[nodiscard]] Tensors sweep(std::size_t start, const Tensor& cotangents, std::size_t sites) const;
 
  private:

@@ -8,12 +8,14 @@
 #include "core/ops.h"
 #include "model/model.h"
 
+/// Resolves the user's Weights option into parameters, or single weights of them. A fit does this first, and
+/// survey_weights then turns the result into a Selection.
 namespace laplace::detail {
 
-/// What the user chose of one parameter.
+/// The weights of one parameter that get a posterior.
 struct Chosen {
-  std::size_t parameter = 0;
-  Tensor subset{};  ///< Ascending places in the flattened parameter, on the CPU; undefined for all of it.
+  std::size_t parameter = 0;  ///< Index in Model::parameters.
+  Tensor subset{};            ///< Ascending indices into the flattened parameter, on the CPU; undefined for all of it.
 };
 
 /// Whether single weights are chosen, rather than whole parameters.
@@ -21,19 +23,20 @@ inline bool is_subnetwork(const Weights& weights) {
   return weights.kind() >= Weights::Kind::subnetwork;
 }
 
-/// What some choices rest on.
+/// What choose_weights needs to know beyond the option itself.
 struct Grounds {
-  std::vector<std::size_t> last_layer{};
-  std::uint64_t seed = 0;
-  /// For Weights::largest_variance, the result of least_indices. Without it, all the candidates are chosen.
+  std::vector<std::size_t> last_layer{};  ///< Indices of the last layer's parameters (Ending::parameters).
+  std::uint64_t seed = 0;                 ///< Seeds a random subnetwork.
+  /// For Weights::largest_variance: least_indices of the diagonal curvature of the candidate weights. While it is empty
+  /// all candidates are chosen, so that their diagonal can be fitted.
   Shape least_curved{};
 };
 
-/// In the order of the parameters, and never empty. Throws invalid_argument.
+/// The weights that `weights` selects, in the order of `parameters` and never empty. Throws invalid_argument.
 std::vector<Chosen> choose_weights(const Weights& weights, const std::vector<Parameter>& parameters,
                                    const Grounds& grounds);
 
-/// The places of the `count` least of `values`. Ties go to the lower index.
+/// Indices of the `count` smallest of `values`. Ties go to the lower index.
 Shape least_indices(const Tensor& values, std::int64_t count);
 
 }  // namespace laplace::detail

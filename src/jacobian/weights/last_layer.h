@@ -10,19 +10,20 @@
 
 namespace laplace::detail {
 
-/// How a network ends.
+/// What one forward pass shows of a network's last layer and of what follows it. A fit uses it to choose the last
+/// layer's weights, to find the axis of classes, and to leave off a final softmax. Parameters are given by index.
 struct Ending {
-  /// Of the last linear or convolution layer that leads to the output; empty if there is none. A weight that is
-  /// computed, as under weight normalisation, stands for the parameters that it comes from.
+  /// The parameters of the last linear or convolution layer that leads to the output; empty if there is none. A weight
+  /// that is computed, as under weight normalisation, stands for the parameters that it comes from.
   std::vector<std::size_t> parameters{};
-  Shape channels_first_shape{};            ///< That layer's result, if it is a convolution.
-  std::optional<Logits> logits{};          ///< If a softmax or a sigmoid made the output.
-  bool has_squash = false;                 ///< If one lies anywhere between the last layer and the output.
+  Shape channels_first_shape{};    ///< The shape of the last layer's output if it is a convolution; else empty.
+  std::optional<Logits> logits{};  ///< Set if a softmax or a sigmoid made the output.
+  bool has_squash = false;         ///< A softmax or a sigmoid lies anywhere between the last layer and the output.
   std::vector<std::size_t> first_layer{};  ///< The parameters of the first linear or convolution layer to run.
   std::vector<std::size_t> tables{};       ///< The parameters that the network uses as embeddings, anywhere.
 };
 
-/// Follows the flow of values through one run, to find the Ending.
+/// A forward pass that tracks which layer each tensor came from. Give it to Runner::run, and then read ending().
 class EndingFinder : public ForwardPass {
  public:
   explicit EndingFinder(const ParameterTable& parameters) : parameters_(parameters) { follow_logits(); }
@@ -30,12 +31,14 @@ class EndingFinder : public ForwardPass {
   [[nodiscard]] const Ending& ending() const { return ending_; }
 
  private:
+  /// What the values in one storage were computed from.
   struct Origin {
     bool from_input = false;
-    std::int64_t layer = -1;  ///< The latest layer among its ancestors.
+    std::int64_t layer = -1;  ///< Index in `layers_` of the latest layer among the value's ancestors; or -1.
     bool is_layer_result = false;
-    bool is_squashed = false;               ///< A softmax or a sigmoid has had a part in it since that layer.
-    std::vector<std::size_t> parameters{};  ///< Those that it is computed from, unless the input has a part in it.
+    bool is_squashed = false;  ///< A softmax or a sigmoid has had a part in the value since `layer`.
+    /// The parameters that the value is computed from; empty once the input has a part in it.
+    std::vector<std::size_t> parameters{};
   };
 
   void on_inputs(const Tensors& inputs) override;
