@@ -14,21 +14,25 @@ namespace laplace::detail {
 
 using Tensors = std::vector<at::Tensor>;
 
+/// A parameter or a buffer of the network, with its name.
 struct Parameter {
   std::string name;
-  at::Tensor value;  ///< The very tensor that the forward pass uses.
+  at::Tensor value;  ///< The tensor that the forward pass uses, and not a copy.
   bool trainable = false;
-  std::vector<std::string> aliases{};  ///< The later names of a tied parameter.
+  std::vector<std::string> aliases{};  ///< The other names of a tied parameter.
 };
 
-/// What a network records about one input. Either part may be unknown.
+/// What a network declares about one of its inputs. The type and the shape may each be unknown.
 struct InputSpec {
   std::string name;
   std::optional<at::ScalarType> dtype{};
-  std::optional<std::vector<std::int64_t>> shape{};  ///< Of one example; -1 marks an axis that may vary.
-  bool optional = false;   ///< forward also takes an undefined tensor for it, or none if no later input is given.
-  bool is_traced = false;  ///< The network is a trace, which may hold for one size of this input alone.
-  std::optional<std::vector<std::int64_t>> traced_shape{};  ///< Of one example of that trace, if it kept any.
+  std::optional<std::vector<std::int64_t>> shape{};  ///< The shape of one example; -1 marks an axis that may vary.
+  /// Model::forward accepts an undefined tensor for this input, or no tensor if no later input is given.
+  bool optional = false;
+  /// The network came from torch.jit.trace, so it may be right for only one size of this input.
+  bool is_traced = false;
+  /// The shape of one example that the network was traced with, if the trace kept its examples.
+  std::optional<std::vector<std::int64_t>> traced_shape{};
 };
 
 /// The batch sizes that forward accepts.
@@ -37,7 +41,9 @@ struct BatchLimits {
   std::int64_t most = INT64_MAX;
 };
 
-/// A network that can be run: a live module or a Program.
+/// A trained network as the rest of the library sees it: named parameters, and a forward pass from tensors to one
+/// tensor. It is either a live C++ module or a Program, the graph that model files and archives are read into.
+/// sources.h makes models, and fits and predictions call them through a Runner.
 class Model {
  public:
   Model() = default;
@@ -49,24 +55,28 @@ class Model {
   [[nodiscard]] virtual std::vector<Parameter> parameters() const = 0;
   /// The named tensors that are not parameters, such as running statistics.
   [[nodiscard]] virtual std::vector<Parameter> buffers() const = 0;
-  /// Empty if even the number of inputs is unknown.
+  /// One entry for each input of `forward`; empty if even their number is unknown.
   [[nodiscard]] virtual std::vector<InputSpec> inputs() const = 0;
   [[nodiscard]] virtual BatchLimits batch_limits() const = 0;
-  /// What reading the network from its file found that a fit should warn of.
+  /// Warnings that came up while the network was imported, for a fit to pass on to the user.
   [[nodiscard]] virtual std::vector<std::string> warnings() const { return {}; }
 
   /// Whether forward is known to keep no state, so that the library may run it on several threads unasked.
   [[nodiscard]] virtual bool is_stateless() const = 0;
 
-  /// Keeps the network in evaluation mode until the last such token, from any thread, is gone.
+  /// Returns a token that keeps the network in evaluation mode. The earlier mode returns when the last token, from any
+  /// thread, is destroyed. The token is null for a network that has no training mode.
   [[nodiscard]] virtual std::shared_ptr<void> evaluation_mode() const = 0;
-  /// Every op goes through the dispatcher, so autograd and an OpObserver see it. May overwrite its inputs.
+  /// Runs the network on a batch, and may overwrite `inputs`. Every op goes through LibTorch's dispatcher, so autograd
+  /// and an OpObserver see it.
   [[nodiscard]] virtual at::Tensor forward(const Tensors& inputs) const = 0;
   virtual void to(at::Device device) = 0;
 
-  /// The network as an archive holds it, sharing the parameters' memory. A network that is not itself a stored program
-  /// is replayed against what would be stored, on `examples` repeated to several batch sizes up to `largest_batch`.
-  /// Throws unsupported_network, naming the op and its layer, or the difference. Call it in evaluation mode.
+  /// The network as an archive holds it, sharing the parameters' memory. Call it in evaluation mode.
+  ///
+  /// For a live or TorchScript module, the stored program's output is first checked against the module's, on `examples`
+  /// repeated to several batch sizes up to `largest_batch`. Throws unsupported_network, naming the op that cannot be
+  /// stored and its layer, or the difference between the outputs.
   [[nodiscard]] virtual Record store(const Tensors& examples, std::int64_t largest_batch) const = 0;
 };
 

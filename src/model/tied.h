@@ -8,7 +8,8 @@
 
 namespace laplace::detail {
 
-/// Each tensor once, under its first name, with its later names as aliases.
+/// Merges the entries of tied parameters, which are one tensor under several names. The first entry stays, and the
+/// later names become its Parameter::aliases.
 inline std::vector<Parameter> merge_tied(std::vector<Parameter> all) {
   std::vector<Parameter> result;
   std::unordered_map<const c10::TensorImpl*, std::size_t> places;

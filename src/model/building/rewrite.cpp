@@ -96,7 +96,7 @@ bool is_constant(const GraphBuilder& builder, ValueId value, const c10::IValue& 
   return builder.known(value) != nullptr && equal_values(*builder.known(value), expected);
 }
 
-// Those whose form with "_copy" gives one tensor.
+// The view ops whose form with "_copy", such as view_copy, gives one tensor. It is stored as the view and a clone.
 constexpr std::string_view copied_views =
     "alias detach diagonal expand narrow permute select slice squeeze t transpose unfold unsqueeze view "
     "view_as_complex "

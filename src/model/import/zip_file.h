@@ -12,15 +12,17 @@ struct zip;
 
 namespace laplace::detail {
 
-/// A file that PyTorch wrote: a zip whose entries lie in one folder, which the names here leave out.
-/// LibTorch's own reader ignores checksums. Throws invalid_file.
+/// Reads the zip that torch.export.save or torch.jit.save wrote, and verifies the checksums that LibTorch's own reader
+/// ignores. All entries lie in one top folder, which the names here leave out. Throws invalid_file if the file is
+/// damaged, or an entry that is read is missing.
 class ZipFile {
  public:
   explicit ZipFile(const std::filesystem::path& path);
 
   [[nodiscard]] bool has(const std::string& name) const { return entries_.contains(name); }
+  /// Each entry's name, and its index in the zip.
   [[nodiscard]] const std::map<std::string, std::uint64_t>& entries() const { return entries_; }
-  /// One-dimensional, of uint8.
+  /// The entry's uncompressed contents, as a one-dimensional uint8 tensor.
   [[nodiscard]] at::Tensor bytes(const std::string& name) const;
   [[nodiscard]] std::string string(const std::string& name) const;
 

@@ -9,13 +9,16 @@
 #include "model/model.h"
 #include "model/program/graph.h"
 
+/// Turns a live C++ module into a Program, so that an archive can be used without the module's code.
 namespace laplace::detail {
 
-/// Model::store for a network that is code.
+/// Implements Model::store for a live module. It traces the module at several batch sizes, merges the traces into one
+/// graph, and checks that graph's output against the module's on `examples`. If no graph serves all batch sizes, one
+/// for a fixed size is stored. Throws unsupported_network.
 Record record_model(const Model& model, const Tensors& examples, std::int64_t largest_batch);
 
-/// The graph that all the traces follow, if they differ only in integers that are a·batch + b.
-/// Throws unsupported_network for an op that cannot be stored.
+/// One graph that reproduces all the `traces`, which may differ only in integers of the form a · batch size + b.
+/// Returns nothing if they differ in any other way. Throws unsupported_network for an op that cannot be stored.
 std::optional<Graph> merge_traces(std::span<const Trace> traces, BatchLimits batch);
 
 }  // namespace laplace::detail

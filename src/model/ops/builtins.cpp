@@ -12,7 +12,7 @@
 namespace laplace::detail {
 namespace {
 
-// In host memory, and in the widest type of its kind.
+// A number or a nested list of numbers as a tensor on the CPU, in the widest type of its kind.
 at::Tensor tensor_from_numbers(const c10::IValue& value) {
   if (!value.isList()) {
     const auto number = scalar_of(value);

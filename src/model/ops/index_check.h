@@ -10,20 +10,22 @@
 
 namespace laplace::detail {
 
-/// An op was given an index outside the axis that it indexes.
+/// The invalid_data error for an index outside the axis that it indexes, such as a token beyond the vocabulary. The
+/// Runner fills in which of the network's inputs held it.
 class BadIndex : public Error {
  public:
   BadIndex(std::int64_t index, const std::string& range);
 
-  std::int64_t value;
-  std::string allowed;      ///< "the network's op embedding takes 0 to 9".
-  std::int64_t input = -1;  ///< The network's input that holds the value, once that is known.
+  std::int64_t value;       ///< The index that is out of range.
+  std::string allowed;      ///< The valid range in words, such as "the network's op embedding takes 0 to 9".
+  std::int64_t input = -1;  ///< Which of the network's inputs holds the value; -1 while that is unknown.
   std::string input_name{};
-  const void* memory = nullptr;  ///< storage_of the indices.
+  const void* memory = nullptr;  ///< storage_of the tensor of indices, to find the input that it is a view of.
 };
 
-/// Throws BadIndex if the op would. On a GPU a kernel that meets one ends the CUDA context for the whole process, so
-/// this waits for the device instead.
+/// Throws BadIndex if `op` is about to be given an index that is out of range. OpObserver calls it before each op. A
+/// GPU kernel that meets such an index ends the CUDA context for the whole process, so the check is worth its wait for
+/// the device.
 void check_indices(const c10::OperatorHandle& op, const torch::jit::Stack& arguments);
 
 }  // namespace laplace::detail

@@ -103,7 +103,7 @@ c10::IValue compare_numbers(Operands x) {
   return in_order<Order>(x[0], x[1]);
 }
 
-// Of the operands, or of the one sequence.
+// Python's min or max, by `Order`: of the operands, or of the items of a single operand that is a sequence.
 template <typename Order>
 c10::IValue first_in_order(Operands x) {
   const auto items = x.size() == 1 ? x[0].toListRef() : x;

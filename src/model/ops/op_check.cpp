@@ -88,7 +88,8 @@ void check_cell(const CheckedCall& call) {
               "the weights do not have ", gates_of(call), " gates for each value of the state");
 }
 
-// The same, and oneDNN reads an LSTM's weights by the sizes of the input and the state.
+// LibTorch 2.10 cuts a product into its gates without counting the pieces, and oneDNN reads an LSTM's weights by the
+// sizes of the input and the state.
 void check_recurrent(const CheckedCall& call) {
   const auto gates = gates_of(call);
   const auto state = call["hx"].isTensor() ? std::vector(2, call.tensor("hx")) : call["hx"].toTensorVector();
@@ -148,7 +149,7 @@ void check_bags(const CheckedCall& call) {
   TORCH_CHECK(!offsets.is_cpu() || offsets.diff().ge(0).all().item<bool>(), "the offsets do not ascend");
 }
 
-// The one quotient that overflows traps.
+// Dividing the most negative integer by −1 overflows, which traps in the processor.
 void check_truncating_division(const CheckedCall& call) {
   if (!call["rounding_mode"].isString() || call["rounding_mode"].toStringRef() != "trunc") {
     return;
@@ -183,7 +184,8 @@ void check_not_empty(const CheckedCall& call) {
   TORCH_CHECK(call.tensor("self").numel() > 0, "the input is empty");
 }
 
-// Its strides then count the tensor's own values, whatever memory lies around them.
+// as_strided is allowed only on a contiguous tensor, where strides count the tensor's own values, whatever memory lies
+// around them.
 void check_strides(const CheckedCall& call) {
   const auto& self = call.tensor("self");
   const auto sizes = call.items("size");

@@ -7,17 +7,18 @@
 
 namespace laplace::detail {
 
-/// Checks the arguments that LibTorch's kernels take on trust, and that would crash or hang them. The fuzzer found
-/// these, so there may be more. Values are read only from tensors on the CPU.
+/// Validates the arguments of one ATen op before a Program runs it. A program may come from an untrusted file, and some
+/// of LibTorch's kernels crash or hang on arguments that they do not check. The rules cover the cases that fuzzing
+/// found, so there may be more. A tensor's values are checked only if it is on the CPU.
 class OpCheck {
  public:
   class Call;
   using Rule = void (*)(const Call&);
 
-  /// The schema must outlive the check.
+  /// Collects the rules that apply to the op. `schema` must outlive the check.
   explicit OpCheck(const c10::FunctionSchema& schema);
 
-  /// Throws c10::Error, as the kernel should.
+  /// Throws c10::Error if `arguments` break a rule, as the kernel itself should.
   void run(const torch::jit::Stack& arguments) const;
 
  private:

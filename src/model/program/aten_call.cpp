@@ -100,12 +100,12 @@ c10::OperatorHandle existing_op(const std::string& name) {
   return *op;
 }
 
-// Converted each time that it is used: a small file could name one such constant in many calls.
+// A long constant list is converted on each call and not kept, since a small file could name it in many nodes.
 bool is_long_list(const c10::IValue& value) {
   return value.isList() && value.toListRef().size() > 16;
 }
 
-// These few are read by the host, wherever the rest of the op runs.
+// Whether the op needs this argument on the CPU, wherever the rest of it runs.
 bool is_read_on_host(const c10::Argument& argument) {
   return is_one_of(argument.name(), "lengths batch_sizes tensor_indices_or_sections");
 }

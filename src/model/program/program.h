@@ -6,10 +6,11 @@
 
 namespace laplace::detail {
 
-/// A network that is a graph of ATen ops: what model files are read into, and what an archive holds.
+/// A network that is a Graph of ATen ops, and so runs without the code that defined it. Model files are read into one,
+/// and an archive holds one. It keeps no state, so several threads can run batches through it at once.
 class Program : public Model {
  public:
-  /// Throws invalid_file.
+  /// Throws invalid_file if the graph is not valid.
   explicit Program(Graph graph) : graph_(std::move(graph)), plan_(graph_) {}
 
   [[nodiscard]] std::vector<Parameter> parameters() const override { return with_role(TensorRole::parameter); }

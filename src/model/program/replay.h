@@ -5,13 +5,14 @@
 
 #include "model/model.h"
 
-/// Holds a program against the network that it was made from.
+/// Helpers for checking, before a network is saved, that its Program gives the same output as the original.
 namespace laplace::detail {
 
-/// New tensors of `count` rows: those of `examples`, over and over.
+/// A new batch of `count` rows, which cycles through the rows of `examples`. An undefined input stays undefined.
 Tensors repeated_rows(const Tensors& examples, std::int64_t count);
 
-/// How two outputs differ beyond rounding, in words that follow "its output"; empty if they do not.
+/// Describes how `actual` differs from `expected` in shape, in type or by more than rounding, as in "is off by 0.3,
+/// where values reach 2". Empty if they agree.
 std::string output_difference(const at::Tensor& actual, const at::Tensor& expected);
 
 }  // namespace laplace::detail

@@ -10,37 +10,45 @@
 #include "model/building/graph_builder.h"
 #include "model/import/zip_file.h"
 
-/// The parts of the torch.export importer. Its schema is torch/_export/serde/schema.py in PyTorch.
-/// Malformed JSON surfaces as any std::exception, which read_model_file turns into invalid_file.
+/// The parts of the torch.export importer, whose entry point is import_pt2. A .pt2 file is a zip of raw tensors and a
+/// graph in JSON, whose schema is torch/_export/serde/schema.py in PyTorch. Malformed JSON surfaces as any
+/// std::exception, which read_model_file turns into invalid_file.
 namespace laplace::detail::pt2 {
 
 using Json = nlohmann::json;
 
-/// Throws invalid_file if the text is past the limits on size and nesting, before any of it is parsed.
+/// Throws invalid_file if the text is too long or too deeply nested to parse safely.
 void check_json_limits(std::string_view json);
+/// Parses `json` after check_json_limits has passed it.
 Json parse_json(std::string_view json, const Json::parser_callback_t& callback = nullptr);
-/// The library's own conversion would cast any real number, in range or not. Throws invalid_file.
+/// A JSON integer, clamped to INT64_MAX. Throws invalid_file for anything else, where nlohmann's own conversion would
+/// cast a real number, in range or not.
 std::int64_t integer_of(const Json& number);
 
-/// A size or a stride as it was in the example that the network was exported with.
+/// The value that a size or a stride, symbolic or fixed, had in the example that the network was exported with.
 std::int64_t example_size(const Json& size);
 
-/// One alternative of the schema's unions, such as {"as_int": 3}.
+/// A value of one of the schema's union types: {"as_int": 3} has the `kind` "as_int" and the `value` 3. It refers to
+/// the JSON that it was made from.
 struct Union {
   explicit Union(const Json& json);
   std::string kind;
   const Json& value;
 };
 
-/// Throws unsupported_network.
+/// The element type with this number in the export schema. Throws unsupported_network for rare ones, such as float8.
 at::ScalarType dtype_of(const Json& number);
 
-/// The file's parameters, buffers and constants, on the CPU. Names of one piece of memory get the same tensor.
+/// Reads the file's parameters, buffers and constants, onto the CPU. Names for the same view of the same stored values
+/// get one tensor, so that tied weights stay tied.
 class Payloads {
  public:
+  /// `model` is the exported program's name within `file`, which must outlive this object.
   Payloads(const ZipFile& file, const std::string& model);
+  /// The tensor of this name. Throws invalid_file, or unsupported_network if it is not a plain dense tensor.
   Parameter read(const std::string& name);
-  /// In the order of named_parameters(). The graph of a strict export has only those that it uses, in order of use.
+  /// The names of all parameters, in the order of named_parameters(). The graph cannot supply them: that of a strict
+  /// export lists only those that it uses, in order of use.
   [[nodiscard]] const std::vector<std::string>& parameter_names() const { return parameter_names_; }
 
  private:
@@ -49,19 +57,21 @@ class Payloads {
   std::vector<std::string> parameter_names_;
   std::map<std::string, at::Tensor> storages_;
   std::map<std::string, at::Tensor> tensors_;
-  double copyable_bytes_ = 64 << 20;  // many views, or one with a stride of 0, can be far larger than their storage
+  // What may still be spent on copies of views. Many views, or one with a stride of 0, can far exceed their storage.
+  double copyable_bytes_ = 64 << 20;
 };
 
 /// One tensor input of an exported program.
 struct ExportedInput {
   std::string name;
   ValueId value;
-  const Json* sizes;
-  std::vector<std::string> spellings;  ///< What guards call it, such as "L['batch']['x']" or "L['flat_args'][0]".
+  const Json* sizes;  ///< The input's sizes in the file's JSON, each fixed or symbolic.
+  /// The names by which the exporter's guards refer to the input, such as "L['batch']['x']" or "L['flat_args'][0]".
+  std::vector<std::string> spellings;
 };
 
-/// Makes the program refuse the sizes for which the exporter did not follow the network, and returns the batch sizes
-/// for which it did. Outside them the graph may be the wrong branch.
+/// Adds checks that refuse inputs of sizes for which the export is not valid, and returns the batch sizes for which it
+/// is. At other sizes the original network might have taken another branch.
 BatchLimits require_exported_sizes(GraphBuilder& builder, const Json& program,
                                    const std::vector<ExportedInput>& inputs);
 
