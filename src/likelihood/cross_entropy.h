@@ -4,7 +4,15 @@
 
 namespace laplace::detail {
 
-/// One class among many, from their logits.
+/// The `classification` likelihood: the C logits f in an output vector predict one class y.
+///
+///   ℓ = −log p[y],   ∇ℓ = p − onehot(y),   Λ = diag(p) − p pᵀ,   p = softmax(f)
+///
+/// where Λ [C, C] is the Hessian of ℓ in f. Λ has rank C − 1, so its root has C − 1 vectors. Logits are [B, terms, C].
+/// Targets are class numbers [B, terms], in which ignored_label leaves an output vector out, or one-hot vectors. For
+/// the Laplace approximation of a classifier, see Daxberger et al. (2021), "Laplace Redux".
+///
+/// The `reward` likelihood (Bradley and Terry, 1952) uses this loss too, with the scores of a pair's two items as f.
 extern const Loss cross_entropy;
 
 }  // namespace laplace::detail

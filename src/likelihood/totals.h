@@ -9,19 +9,20 @@
 
 namespace laplace::detail {
 
-/// Sums over the data that describe how well the network fits it. All are float64.
+/// Running sums of the loss and the targets, which a fit gathers beside the curvature. The evidence needs the loss; the
+/// rest gives the training accuracy and the warnings about a network that fits badly. All tensors are float64.
 struct Totals {
-  Tensor loss{};     ///< [C] where there is noise, for each output; else one value.
-  Tensor counts{};   ///< [C]: how many targets each output has. For one class among many, one value.
-  Tensor targets{};  ///< [C]: the sum of the targets, one-hot for classes.
-  Tensor squares{};  ///< [C]: the sum of their squares, where there is noise.
-  Tensor correct{};  ///< How many labels the network gets right, where there are classes.
+  Tensor loss{};     ///< [C], the loss of each output, if the likelihood has noise; otherwise one value.
+  Tensor counts{};   ///< [C]: the number of targets that each output has. One value for a softmax.
+  Tensor targets{};  ///< [C]: the sum of the targets, with class labels counted as one-hot vectors.
+  Tensor squares{};  ///< [C]: the sum of the squared targets. Undefined unless the likelihood has noise.
+  Tensor correct{};  ///< Number of labels that the network gets right. Undefined unless it is a classifier.
 
   [[nodiscard]] Tensor mean_target() const { return targets / counts.clamp_min(1); }
 
   void add(const Totals& other);
   [[nodiscard]] Record store() const;
-  /// Throws invalid_file.
+  /// Reads what `store` wrote, onto the CPU. Throws invalid_file if an entry is missing or has the wrong size.
   static Totals read(const Record& record, Likelihood likelihood, std::int64_t classes);
 };
 
