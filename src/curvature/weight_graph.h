@@ -8,24 +8,29 @@
 
 namespace laplace::detail {
 
-/// A batch's output as a function of the chosen weights, in plain autograd. Each product takes one or two passes over
-/// the batch, however many outputs there are. Vectors over the weights are rows, in piece order.
+/// One batch's output as a twice-differentiable autograd function of the chosen weights θ. products.h uses it in place
+/// of the factored Jacobian when there are many outputs, since a product with the Jacobian J takes one or two backward
+/// passes for each vector, however many outputs there are.
+///
+/// Vectors over θ are rows, with the weights in the order of the Selection's parameter blocks (piece order).
 class WeightGraph {
  public:
+  /// Runs the forward pass on `inputs`, with its own copy of the chosen weights.
   WeightGraph(const Runner& runner, const Selection& selection, const Tensors& inputs);
 
-  /// [B, terms, C], with its graph.
+  /// The network's output [B, terms, C], attached to the graph.
   [[nodiscard]] const Tensor& output() const { return output_; }
 
-  /// The Jacobian times each of `vectors` [S, |θ|]: [B, terms, C, S].
+  /// J v for each row v of `vectors` [S, |θ|]: [B, terms, C, S]. With `differentiable`, the result has a graph too.
   [[nodiscard]] Tensor times(const Tensor& vectors, bool differentiable) const;
-  /// Its transpose times each of `cotangents` [B, terms, C, S]: [S, |θ|].
+  /// Jᵀu for each of the S slices u of `cotangents` [B, terms, C, S]: [S, |θ|].
   [[nodiscard]] Tensor transposed_times(const Tensor& cotangents) const;
-  /// The gradient of `value`, which was computed from output(), weighted by `cotangent`: [|θ|].
+  /// Gradient in θ of Σ value · cotangent: [|θ|]. `value` must have been computed from output(), or be the result of an
+  /// earlier call with `differentiable` set.
   [[nodiscard]] Tensor gradient(const Tensor& value, const Tensor& cotangent, bool differentiable) const;
 
  private:
-  Tensors leaves_;  // one for each piece
+  Tensors leaves_;  // the copied weights, one flat tensor for each parameter block
   std::vector<Edge> edges_;
   Tensor output_;
 };
