@@ -8,22 +8,30 @@
 #include "curvature/products.h"
 #include "posterior/posterior.h"
 
+/// The interfaces through which a fit computes a structure's curvature H. In each pass over the data:
+///
+///   1. The Fitter makes one Estimator for each worker thread.
+///   2. Each Estimator adds up the gradients of its batches.
+///   3. The partial sums of all threads, shards and processes are added together.
+///   4. Fitter::end_pass turns the total into a FittedCurvature, or asks for another pass.
 namespace laplace::detail {
 
-/// Some examples of a fit, after their forward pass.
+/// A batch of a fit after its forward pass, as an Estimator receives it. Its references last only for that call.
 struct FitBatch {
   Linearization& linearization;
-  const Cotangents& root;  ///< Of the loss's curvature in the outputs.
-  /// If `root` is a random sum of another root's vectors, that root, which serves a last layer with no backward pass.
+  const Cotangents& root;  ///< The vectors to backpropagate; see BatchLoss::root.
+  /// The exact root, if a fast fit has replaced `root` by one random combination of its vectors; otherwise null. A last
+  /// layer can use the exact one, since it needs no backward pass.
   const Cotangents* unsampled_root = nullptr;
-  LossOf loss{};
-  std::int64_t first_row = 0;  ///< Keys random draws.
-  bool takes_head = false;
-  /// Set before any sum changes. Until then, a batch that runs out of memory can be tried again in parts.
+  LossOf loss{};               ///< The batch's loss as a function of its output, for the `hessian` curvature.
+  std::int64_t first_row = 0;  ///< Offset of the batch in the data. It keys random draws.
+  bool takes_head = false;     ///< Whether Estimator::add_head may be called.
+  /// The estimator must set this before it changes any sum. While it is false, a batch that runs out of memory can be
+  /// retried in smaller parts.
   bool& has_added;
 };
 
-/// One thread's share of one pass over the data.
+/// Accumulates one thread's partial sums of the curvature during one pass. It may refer to the Fitter that made it.
 class Estimator {
  public:
   Estimator() = default;
@@ -31,17 +39,21 @@ class Estimator {
   Estimator& operator=(const Estimator&) = delete;
   virtual ~Estimator() = default;
 
-  /// Unless it is overridden, calls add_head or else add.
+  /// Adds one batch. The default calls add_head if the batch allows it, and otherwise backpropagates the root and calls
+  /// `add` for each chunk of gradients. A structure that is one group of a Mix is called only through those two.
   virtual void add_batch(const FitBatch& batch);
-  /// `jacobian` holds the gradients of a root of the loss's curvature. A group in a mix gets only this and the next.
+  /// Adds gradients g = Jᵀr, for vectors r of the loss's root. The exact curvature is the sum of g gᵀ over all of them.
   virtual void add(const Jacobian& /*jacobian*/) { lacks("Estimator::add"); }
-  /// The same without a backward pass. Called only if the structure's row in the table says that it takes heads.
+  /// Adds a batch whose Jacobian is that of a last layer, from the layer's inputs and with no backward pass. Called
+  /// only if StructureKind::takes_head is set.
   virtual void add_head(const Head& /*head*/, const Cotangents& /*root*/) { lacks("Estimator::add_head"); }
-  /// Unscaled sums, which add up over estimators by Record::add. Call it once.
+  /// Hands over the partial sums; call it once. They must not be averaged, since Record::add combines those of all
+  /// estimators.
   virtual Record take_sums() = 0;
 };
 
-/// A structure while it is being fitted.
+/// A structure while it is being fitted. It lives through all of the structure's passes, and holds what they have
+/// found.
 class Fitter {
  public:
   Fitter() = default;
@@ -49,46 +61,50 @@ class Fitter {
   Fitter& operator=(const Fitter&) = delete;
   virtual ~Fitter() = default;
 
+  /// Makes an empty Estimator for the current pass. May be called from several threads at once.
   [[nodiscard]] virtual std::unique_ptr<Estimator> estimator() const = 0;
-  /// Takes a whole pass's sums, on the device of the fit. Null asks for another pass.
+  /// Takes the total sums of a pass, on the fit's device. Returns the finished curvature, or null to ask for another
+  /// pass.
   virtual std::shared_ptr<const FittedCurvature> end_pass(Record sums, Notes& notes) = 0;
 
-  /// What earlier passes found, for a checkpoint or another process.
+  /// Saves what earlier passes found, for a checkpoint or another process. A single-pass structure needs none.
   [[nodiscard]] virtual Record state() const { return {}; }
-  /// The reverse. Throws invalid_file.
+  /// Continues from a record that `state` returned. Throws invalid_file.
   virtual void restore(const Record& /*state*/) {}
 };
 
-/// Where Kronecker factors give up exactness for time or memory.
+/// Settings under which Kronecker factors are approximated to save time or memory; see factor_forms.
 struct Economy {
-  bool fast = false;              ///< Options::fast.
-  std::int64_t largest_side = 0;  ///< A larger factor keeps only its diagonal. 0 sets no limit beyond that of `fast`.
+  bool fast = false;              ///< Options::fast: sample positions, and truncate wide factors.
+  std::int64_t largest_side = 0;  ///< A larger factor keeps only its diagonal. 0 adds no limit to that of `fast`.
 };
 
-/// What a structure is fitted for.
+/// What a structure is told about the fit, to estimate its Footprint and to build its Fitter.
 struct FitSetup {
-  std::shared_ptr<const Selection> selection;
-  at::TensorOptions options;  ///< Of the Jacobians.
-  std::int64_t size = 0;      ///< Structure::size().
+  std::shared_ptr<const Selection> selection;  ///< The weights that get a posterior.
+  at::TensorOptions options;                   ///< Device and dtype of the Jacobians.
+  std::int64_t size = 0;                       ///< Structure::size(): the rank, subset size or number of samples.
   std::uint64_t seed = 0;
-  bool is_hessian = false;        ///< The curvature has no root, and may have negative eigenvalues.
-  double budget = 0;              ///< Bytes.
-  std::int64_t rows = INT64_MAX;  ///< Of the data, as far as they are known.
-  double gradients = 1;           ///< For each example.
-  double example_bytes = 0;       ///< Of those gradients, in factored form.
-  /// Gives the prior and the noise that maximise the evidence, once a pass has ended.
+  bool is_hessian = false;        ///< The curvature is the true Hessian: it has no root, and may be indefinite.
+  double budget = 0;              ///< Memory budget in bytes.
+  std::int64_t rows = INT64_MAX;  ///< Number of examples in the data; INT64_MAX if unknown.
+  double gradients = 1;           ///< Number of gradients that each example gives.
+  double example_bytes = 0;       ///< Memory for one example's forward pass and factored gradients.
+  /// Returns the prior and the noise that maximise the evidence under a trial curvature. Call it only from
+  /// Fitter::end_pass or later, since it needs the loss over all the data.
   std::function<Hyperprior(const FittedCurvature&)> tune{};
   Economy economy{};
 };
 
-/// The memory that a fit needs, in bytes.
+/// A structure's estimate of what its fit needs. It is used to size batches, to refuse a fit that exceeds the memory
+/// budget, and to warn of a long wait.
 struct Footprint {
-  double estimator = 0;      ///< For each Estimator.
-  double peak = 0;           ///< With one Estimator, up to the end of the fit.
-  double column = 0;         ///< What an Estimator needs beside the Jacobian, for each of its gradients.
-  double head_row = 0;       ///< The same for each row of a head.
-  std::int64_t vectors = 0;  ///< How many it multiplies by the curvature, if that is how it works.
-  double cubes = 0;          ///< The sum of side³ over the matrices that it factorises, for an estimate of the time.
+  double estimator = 0;      ///< Bytes that each Estimator holds.
+  double peak = 0;           ///< Most bytes at any point of a fit with one Estimator, including end_pass.
+  double column = 0;         ///< Working bytes for each gradient passed to Estimator::add, beyond the Jacobian.
+  double head_row = 0;       ///< Working bytes for each row of a Head passed to Estimator::add_head.
+  std::int64_t vectors = 0;  ///< Vectors that a matrix-free fit multiplies by the curvature in a pass; else 0.
+  double cubes = 0;          ///< Sum of side³ over the matrices that are factorised, to estimate the time.
 };
 
 }  // namespace laplace::detail

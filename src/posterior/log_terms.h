@@ -4,16 +4,18 @@
 
 namespace laplace::detail {
 
-/// Σ log(1 + z), and its first two derivatives in log z.
+/// Σ log(1 + z) over scaled eigenvalues z of the curvature, which is the log determinant in the evidence, with its
+/// first two derivatives in the log of the scale.
 struct LogTerms {
   double value = 0;
-  double slope = 0;
-  double bend = 0;
+  double slope = 0;  ///< Σ z / (1 + z).
+  double bend = 0;   ///< Σ z / (1 + z)².
 
   LogTerms& operator+=(const LogTerms& other);
 };
 
-/// For z = factor · left[i] · right[j] over all i and j, none negative. An undefined `right` is a single 1.
+/// Sums over z = factor · left[i] · right[j] for all i and j: the eigenvalues of a Kronecker product, which are never
+/// stored. No z may be negative. If `right` is undefined, z = factor · left[i].
 LogTerms log_terms(const Tensor& left, const Tensor& right, double factor);
 
 }  // namespace laplace::detail

@@ -12,17 +12,25 @@
 #include "jacobian/block.h"
 #include "posterior/precision.h"
 
+/// The two results that every structure provides. A fit ends with a FittedCurvature H, from which tuning gets log
+/// determinants. Adding a prior gives a Posterior, with the precision P = scale · H + prior, from which predictions get
+/// variances. estimator.h has the interfaces that compute H.
+///
+/// |θ| is the number of chosen weights. A vector over them lists the Selection's parameter blocks (pieces) in order. A
+/// Jacobian holds R × K gradients: K for each of R examples, or of R output vectors.
 namespace laplace::detail {
 
-/// Factors on the prior precision. Held-out tuning tries many for the price of one pass.
+/// Factors on the prior precision, for each of which a variance is wanted. Held-out tuning tries many in one pass.
 using Multipliers = std::span<const double>;
-/// The prior as it is.
+/// The Multipliers that leave the prior unchanged.
 inline constexpr std::array unscaled{1.0};
 
-/// Throws internal: a structure was asked for something that its row in the table promises, and that it does not have.
+/// Default body of an optional virtual method. Throws internal: the structure claims a capability that needs `method`,
+/// but has not overridden it.
 [[noreturn]] void lacks(std::string_view method);
 
-/// The Gaussian's precision P, ready for use on one device. It never changes. Weights are in piece order.
+/// The Gaussian over the chosen weights, with precision P, ready to compute predictive variances on one device.
+/// Immutable.
 class Posterior {
  public:
   Posterior() = default;
@@ -30,66 +38,74 @@ class Posterior {
   Posterior& operator=(const Posterior&) = delete;
   virtual ~Posterior() = default;
 
-  /// Where its tensors are.
   [[nodiscard]] virtual at::Device device() const = 0;
 
-  /// j P⁻¹ jᵀ for each gradient j: [multipliers, R, K].
+  /// The variance j P⁻¹ jᵀ for each gradient j in `jacobian`, under each multiple of the prior: [multipliers, R, K].
   [[nodiscard]] virtual Tensor variance(const Jacobian& jacobian, Multipliers multipliers) const = 0;
-  /// J P⁻¹ Jᵀ for each run of `group` columns: [R · K / group, group, group].
+  /// The covariance J P⁻¹ Jᵀ of each set J of `group` consecutive gradients, usually the C outputs of one output
+  /// vector: [R · K / group, group, group]. `multiplier` scales the prior precision.
   [[nodiscard]] virtual Tensor covariance(const Jacobian& jacobian, std::int64_t group, double multiplier) const = 0;
 
-  /// The same posterior, made to give this many variances under the unscaled prior faster, with at most `bytes` more
-  /// memory. Null if there is no such form, or it would not pay.
+  /// Returns an equivalent posterior that is faster for a job of this many variances under the unscaled prior, and uses
+  /// at most `bytes` more memory. Null if the structure has no such form, or preparing it would not pay.
   [[nodiscard]] virtual std::shared_ptr<const Posterior> for_many(double /*variances*/, double /*bytes*/) const {
     return nullptr;
   }
 
-  /// The same posterior, with what it needs for these multipliers made once, in at most `bytes` more memory. Null if it
-  /// needs nothing.
+  /// Returns an equivalent posterior that has precomputed what these multipliers need, in at most `bytes` more memory.
+  /// Null if there is nothing to precompute.
   [[nodiscard]] virtual std::shared_ptr<const Posterior> for_multipliers(Multipliers /*multipliers*/,
                                                                          double /*bytes*/) const {
     return nullptr;
   }
 
-  /// The working memory that one gradient needs beside its factors.
+  /// Working memory that `variance` and `covariance` need for each gradient, beyond the Jacobian itself.
   [[nodiscard]] virtual double column_bytes() const { return 0; }
 
-  /// Whether the next two work, which give the same for a head: [multipliers, rows, C] and [rows, C, C].
+  /// Whether the head_* methods are implemented. They take the inputs of a last layer whose result is the network's
+  /// output (a Head), and so need no backward pass.
   [[nodiscard]] virtual bool takes_head() const { return false; }
+  /// Variances of a last layer's C outputs: [multipliers, rows, C].
   [[nodiscard]] virtual Tensor head_variance(const Head& /*head*/, Multipliers /*multipliers*/) const {
     lacks("Posterior::head_variance");
   }
+  /// Covariances of a last layer's C outputs: [rows, C, C].
   [[nodiscard]] virtual Tensor head_covariance(const Head& /*head*/, double /*multiplier*/) const {
     lacks("Posterior::head_covariance");
   }
 
-  /// The variances of each row's own `outputs` [rows, K] alone: [multipliers, rows, K].
+  /// Variances of only the last-layer outputs whose indices are in `outputs` [rows, K]: [multipliers, rows, K].
   [[nodiscard]] virtual Tensor head_variance_at(const Head& head, const Tensor& outputs, Multipliers multipliers) const;
-  /// Whether each piece is independent of the others. A head may then be one layer among many, and gives its share.
+  /// Whether the parameter blocks are independent under this posterior. If so, the head_* methods also work when other
+  /// layers are chosen, and give the last layer's contribution to the variance.
   [[nodiscard]] virtual bool separates_pieces() const { return false; }
-  /// Whether a head's outputs are independent, so that its covariances are diagonal.
+  /// Whether a last layer's outputs are independent, so that head_covariance is diagonal.
   [[nodiscard]] virtual bool separates_outputs() const { return false; }
 
-  /// R [K, |θ|] with P⁻¹ = RᵀR, if that is all that is known. The multiplier is then always 1.
+  /// For a posterior known only by K samples, the matrix L [K, |θ|] with P⁻¹ = LᵀL; otherwise undefined. Such a
+  /// posterior supports no multiplier but 1.
   [[nodiscard]] virtual Tensor covariance_root() const { return {}; }
 
-  /// Turns standard normal rows [S, |θ|], or [S, K] if there is such a root, into rows with covariance P⁻¹.
+  /// Turns standard normal `noise` into zero-mean samples [S, |θ|] with covariance P⁻¹, the inverse of whitening.
+  /// `noise` is [S, |θ|], or [S, K] if covariance_root is defined.
   [[nodiscard]] virtual Tensor colour(const Tensor& noise) const = 0;
-  /// Each row times P⁻¹.
+  /// P⁻¹ v for each row v of `vectors` [S, |θ|].
   [[nodiscard]] virtual Tensor solve(const Tensor& vectors) const = 0;
-  /// d P dᵀ for each row: [S].
+  /// The squared Mahalanobis length vᵀ P v of each row v of `vectors` [S, |θ|]: [S].
   [[nodiscard]] virtual Tensor squared_norms(const Tensor& vectors) const = 0;
 };
 
-/// log det(I + S H S) for a diagonal S, with its derivatives in t, where S² is exp(t) on each group of pieces.
-/// It is convex in t, and its gradient counts the weights of each group that the data determine.
+/// The evidence's term log det(I + S H S), with its derivatives in t, for Newton's method. S is diagonal, and S² =
+/// exp(t[g]) = scale / prior precision on the weights of prior group g. The value is convex in t, and gradient[g] is
+/// the effective number of weights in group g that the data determine.
 struct LogDet {
   double value = 0;
   Tensor gradient{};  ///< float64 [groups].
   Tensor hessian{};   ///< float64 [groups, groups].
 };
 
-/// The curvature H that a fit found. It lies on the CPU, knows no prior, and never changes.
+/// The curvature H of the summed loss, as one structure approximates it. It is immutable, lies on the CPU, and includes
+/// no prior, noise or temperature, so those can change without another fit.
 class FittedCurvature {
  public:
   FittedCurvature() = default;
@@ -97,34 +113,40 @@ class FittedCurvature {
   FittedCurvature& operator=(const FittedCurvature&) = delete;
   virtual ~FittedCurvature() = default;
 
-  /// `groups` gives each piece's group, in ascending order from 0.
+  /// Evaluates LogDet at `t`, which has one entry for each group of weights that share a prior precision. `groups`
+  /// gives the group of each parameter block, in ascending order from 0.
   [[nodiscard]] virtual LogDet log_det(const std::vector<std::int64_t>& groups, std::span<const double> t) const = 0;
   /// log det(scale · H + prior) − log det(prior).
   [[nodiscard]] virtual double log_det(const Precision& prior, double scale) const = 0;
-  /// The posterior with P = scale · H + prior, for Jacobians of these options.
+  /// Builds the posterior with P = scale · H + prior, for Jacobians with the device and dtype of `options`.
   [[nodiscard]] virtual std::shared_ptr<const Posterior> posterior(const Precision& prior, double scale,
                                                                    at::TensorOptions options) const = 0;
-  /// In no order. Zeros may be left out.
+  /// Eigenvalues of H, in any order. Zeros may be left out.
   [[nodiscard]] virtual Tensor eigenvalues() const = 0;
+  /// Archive entries from which StructureKind::read rebuilds this object.
   [[nodiscard]] virtual Record store() const = 0;
-  /// About how far rounding has moved the least eigenvalues, if that can matter.
+  /// Estimate of the absolute rounding error in H's smallest eigenvalues, or 0 if it cannot matter. The user is warned
+  /// if it outweighs the prior precision.
   [[nodiscard]] virtual double rounding() const { return 0; }
-  /// For a structure of one pass, the sums that it was made from.
+  /// Rebuilds the sums that Fitter::end_pass received, so that an update can add more data to them. Required of a
+  /// structure that takes a single pass.
   [[nodiscard]] virtual Record sums() const { lacks("FittedCurvature::sums"); }
-  /// Not null if the posterior is known for this precision and its multiples alone.
+  /// For a structure that holds samples, the prior and noise that they were drawn under; it can give only that
+  /// posterior precision and its multiples. Null for any other structure.
   [[nodiscard]] virtual const Hyperprior* drawn_under() const { return nullptr; }
-  /// Then, whether the draws cannot tell that one from `other`.
+  /// Whether `other` is so close to drawn_under() that the samples cannot tell the two apart.
   [[nodiscard]] virtual bool is_drawn_near(const Hyperprior& /*other*/) const { return false; }
 };
 
-/// Draws `first` to `first + count` of the weights, less the trained ones, in piece order: [count, `weights`].
+/// Samples of the weights minus their trained values: [count, weights], where `weights` is |θ|. They are numbers
+/// `first` to `first + count − 1` of the sequence that `seed` fixes.
 Tensor drawn_offsets(const Posterior& posterior, std::int64_t weights, std::uint64_t seed, std::int64_t first,
                      std::int64_t count);
 
-/// U diag(λ) Uᵀ, in float64.
+/// Rebuilds U diag(λ) Uᵀ from its eigenpairs, in float64.
 Tensor matrix_of(const Eigenpairs& pairs);
 
-/// FittedCurvature::log_det for one group, from the eigenvalues.
+/// The LogDet for a prior with a single precision: Σ log(1 + exp(t) λ) over the eigenvalues λ of H.
 LogDet scalar_log_det(const Tensor& eigenvalues, double t);
 
 }  // namespace laplace::detail

@@ -39,7 +39,7 @@ class ProductEstimator : public Estimator {
   RunningSum sum_;
 };
 
-/// One product for each weight.
+/// Sums the Hessian, or its diagonal, a row at a time: one Hessian-vector product for each weight.
 class HessianEstimator : public Estimator {
  public:
   HessianEstimator(const FitSetup& setup, bool is_diagonal)

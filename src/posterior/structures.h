@@ -9,37 +9,39 @@
 
 namespace laplace::detail {
 
-/// Everything that the rest of the library knows about a structure.
+/// One row of the table of structures in structures.cpp. A structure is a way to approximate and store the curvature,
+/// such as `kron` or `diag`. The checks on a fit's options, and the advice in their messages, follow from these flags.
 struct StructureKind {
   std::string_view name;
-  std::string_view size_name{};  ///< What Structure::size() counts; empty if nothing.
-  bool several_passes = false;   ///< The fit reads the data more than once. If not, FittedCurvature::sums works.
-  bool on_subset = false;     ///< It sees Structure::size() random rows, and its sums list them instead of adding up.
-  bool stands_alone = false;  ///< It cannot be one group of several.
-  bool whole_layers = false;  ///< It takes no single weights.
-  bool takes_prior_per_weight = false;
-  bool takes_head = false;  ///< Its estimators have add_head.
-  bool takes_hessian = false;
-  bool takes_economy = false;  ///< It obeys FitSetup::economy.
-  /// Each of its eigenvalues is a sum over all the rows, so one random gradient an example will do. A dense matrix
-  /// would lose most of its rank, and its inverse would be many times too large.
+  std::string_view size_name{};  ///< What Structure::size() means, such as "rank"; empty if it is unused.
+  bool several_passes = false;   ///< The fit reads the data more than once. If false, FittedCurvature::sums must work.
+  bool on_subset = false;        ///< Fitted on Structure::size() random rows, whose gradients are kept and not summed.
+  bool stands_alone = false;     ///< Cannot be one group of a Mix with several.
+  bool whole_layers = false;     ///< Needs whole weight matrices, so it cannot serve a subnetwork.
+  bool takes_prior_per_weight = false;  ///< Accepts a different prior precision for each weight.
+  bool takes_head = false;              ///< Implements Estimator::add_head.
+  bool takes_hessian = false;           ///< Accepts FitSetup::is_hessian.
+  bool takes_economy = false;           ///< Obeys FitSetup::economy.
+  /// A fast fit may backpropagate one random vector for each example in place of the whole root. That suits a structure
+  /// in which every eigenvalue sums over all the examples. A dense matrix would lose most of its rank, and its inverse
+  /// would be many times too large.
   bool takes_sampled_root = false;
-  double usual_passes = 1;  ///< Over the data, for an estimate of the time.
+  double usual_passes = 1;  ///< Typical number of passes over the data, to estimate the time.
   Footprint (*footprint)(const FitSetup& setup) = nullptr;
   std::unique_ptr<Fitter> (*fitter)(const FitSetup& setup) = nullptr;
-  /// The reverse of FittedCurvature::store. Throws invalid_file.
+  /// Rebuilds a curvature from what FittedCurvature::store wrote. Throws invalid_file.
   std::shared_ptr<const FittedCurvature> (*read)(const Record& record,
                                                  std::shared_ptr<const Selection> selection) = nullptr;
-  /// Whether a piece gets this structure, rather than diag; null if each does.
+  /// Whether a parameter block really gets this structure, and does not fall back to `diag`. Null means that all do.
   bool (*applies_to)(const Piece& piece) = nullptr;
 };
 
 std::span<const StructureKind> structure_kinds();
 
-/// Null if there is none of that name.
+/// The table's row with this name, or null if there is none.
 const StructureKind* find_structure(std::string_view name);
 
-/// "diag, full, lowrank": those with this property.
+/// Lists, for a message, the names of the structures whose flag `property` equals `wanted`: "diag, full, lowrank".
 std::string structures_that(bool StructureKind::* property, bool wanted = true);
 
 }  // namespace laplace::detail

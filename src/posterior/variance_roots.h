@@ -5,27 +5,28 @@
 
 #include "core/ops.h"
 
-/// Cheaper forms of a covariance Σ = Dᵀ diag(w) D, from `directions` D [n, |θ|] and `weights` w, for jobs that need
-/// only variances and are large enough to pay for a factorisation.
+/// Faster forms of the `full` posterior's covariance Σ = Dᵀ diag(w) D, where D is `directions` [n, |θ|] and w is
+/// `weights` [n]. They serve predictions that need only variances, and enough of them to pay for a factorisation.
 namespace laplace::detail {
 
-/// Σ = L Lᵀ with a triangular L, which halves the products.
+/// The Cholesky factor L of a covariance Σ = L Lᵀ. A variance ‖j L‖² takes half the arithmetic of a dense product.
 class TriangularRoot {
  public:
-  /// Nothing if rounding defeats the factorisation.
+  /// Factorises Σ = directionsᵀ diag(weights) directions. Empty if rounding leaves Σ not positive definite.
   static std::optional<TriangularRoot> of(const Tensor& directions, const Tensor& weights);
-  /// The most memory that it takes to make.
+  /// Peak memory of `of`, for a covariance over `side` weights.
   static double bytes(std::int64_t side) { return 20 * static_cast<double>(side) * static_cast<double>(side); }
 
-  /// j Σ jᵀ for each of `gradients` [rows, |θ|]: [1, rows].
+  /// j Σ jᵀ for each row j of `gradients` [rows, |θ|]: [1, rows].
   [[nodiscard]] Tensor variances(const Tensor& gradients) const;
 
  private:
-  Tensors bands_;  // runs of L's columns, each from its diagonal down
+  Tensors bands_;  // L in bands of 64 columns, each stored from its diagonal down
 };
 
-/// An output of a head meets only its own m weights, so m directions with unit weights give its variance. `places`
-/// [outputs, m] says where those lie in θ. The result, [m, |θ|], says nothing of how two outputs vary together.
+/// Compresses Σ = directionsᵀ diag(weights) directions for a last layer, in which each output depends on only m
+/// weights. `places` [outputs, m] gives their indices in θ. Returns E [m, |θ|] such that ‖E j‖² = jᵀ Σ j for the
+/// gradient j of any single output. E does not give the covariance of two outputs.
 Tensor directions_by_output(const Tensor& directions, const Tensor& weights, const Tensor& places);
 
 }  // namespace laplace::detail

@@ -6,21 +6,22 @@
 
 namespace laplace::detail {
 
-/// Σ a aᵀ over the last layer's inputs, accurate in every direction, however weak.
+/// Sums a aᵀ over the last layer's inputs a, for its Kronecker factor A, keeping even the smallest eigenvalues
+/// accurate.
 ///
-/// Float32 is twice as fast, but its rounding goes with the sum's diagonal, and would swamp a direction that is far
-/// weaker than that. So rows are added in float64 until a Cholesky factor proves that there is none. Further rows only
-/// strengthen each direction, so the proof lasts until they have grown the diagonal.
+/// Float32 is twice as fast as float64, but its rounding error scales with the sum's diagonal and would swamp a far
+/// smaller eigenvalue. So inputs are added in float64 until a Cholesky factorisation proves that there is no such
+/// eigenvalue. More inputs can only raise the eigenvalues, so float32 stays safe until a diagonal entry has quadrupled.
 class FeatureGram {
  public:
   FeatureGram() = default;
   FeatureGram(std::int64_t side, at::Device device) : side_(side), device_(device), next_proof_(2 * side) {}
 
-  /// `a` is [batch, n, side].
+  /// Adds the input vectors in `a` [batch, n, side].
   void add(const Tensor& a);
-  /// The lower triangle, in float64.
+  /// Hands over the sum, float64 [side, side]. Only its lower triangle is valid.
   Tensor take();
-  /// How many rows were added in float32.
+  /// Number of input vectors that were added in float32, for tests.
   [[nodiscard]] std::int64_t narrow_rows() const { return narrow_rows_; }
 
  private:
@@ -30,12 +31,12 @@ class FeatureGram {
 
   std::int64_t side_ = 0;
   at::Device device_ = at::kCPU;
-  Tensor wide_;
-  Tensor narrow_;
-  Tensor allowance_;  // how much each diagonal entry may still grow; undefined without a proof
+  Tensor wide_;       // the float64 total
+  Tensor narrow_;     // the float32 partial sum, not yet in wide_
+  Tensor allowance_;  // how much each diagonal entry may still grow in float32; undefined without a proof
   std::int64_t rows_ = 0;
   std::int64_t narrow_rows_ = 0;
-  std::int64_t next_proof_ = 0;
+  std::int64_t next_proof_ = 0;  // the value of rows_ at which to try the factorisation again
   int narrow_parts_ = 0;
 };
 

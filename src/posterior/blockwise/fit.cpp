@@ -23,7 +23,7 @@ Tensor kept_positions(const Jacobian& jacobian, std::int64_t positions) {
   return one_for_each_term ? kept.repeat({1, jacobian.copies}) : kept.any(1, /*keepdim=*/true).expand({-1, positions});
 }
 
-/// Of two masks, either of which is undefined if it keeps everything.
+/// The conjunction of two masks, where an undefined mask keeps everything.
 Tensor both(const Tensor& a, const Tensor& b) {
   return !a.defined() ? b : !b.defined() ? a : a & b;
 }
@@ -167,7 +167,7 @@ class BlockwiseEstimator : public Estimator {
                1 / static_cast<double>(jacobian.copies));
   }
 
-  /// Those of a piece's positions that count towards its factor of this side; undefined for all.
+  /// The positions that a fast fit samples for the piece's factor [side, side]: [R, S]. Undefined if all are used.
   [[nodiscard]] Tensor positions_for(const Jacobian& jacobian, std::size_t piece, std::int64_t side,
                                      std::int64_t other_side) const {
     if (!is_fast_ || pieces_[piece].in_last_layer) {

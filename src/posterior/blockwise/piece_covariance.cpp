@@ -26,7 +26,7 @@ Tensor grouped_products(const Tensor& x, const Tensor& weights, std::int64_t gro
   return linalg::matmul((x * weights).reshape(runs), x.reshape(runs).mT());
 }
 
-/// For a block in its eigenbasis, and `weights` [M, size]: [M, R, K].
+/// Variances [M, R, K] of a block's gradients, which are in the eigenbasis, from the variances `weights` [M, size].
 Tensor block_variance(const Block& block, const Tensor& weights) {
   const auto count = weights.size(0);
   const auto rows = block.g.size(0);
@@ -231,7 +231,7 @@ Tensor PieceCovariance::narrow_norms(const Block& narrow) const {
   return product_norms(narrow.g.transpose(1, 2).flatten(2), narrow.a()).reshape({-1, outputs_});
 }
 
-/// From [M, the narrow side] to [M, size].
+/// Repeats `rest` [M, the narrow side] along the truncated side, to give one value for each weight: [M, size].
 Tensor PieceCovariance::spread_over_wide_side(const Tensor& rest) const {
   return rest.unsqueeze(truncates_left() ? 1 : 2).expand({-1, outputs_, inputs_}).reshape({rest.size(0), -1});
 }

@@ -10,70 +10,80 @@
 
 namespace laplace::detail {
 
-/// The posterior covariance of one piece's weights, a matrix [O, I], on one device.
+/// The posterior covariance of one parameter block (Piece), a matrix [O, I], on one device. The posterior of `diag`,
+/// `kron` and `ekfac` has one for each block, and adds up their contributions to each predictive variance.
 ///
-///   Σ = (U ⊗ V) diag(w) (U ⊗ V)ᵀ,   w = 1 / (λ_G ⊗ λ_A + δ)
+///   Σ = (U ⊗ V) diag(w) (U ⊗ V)ᵀ,   w = 1 / (scale · λ_G ⊗ λ_A + δ)
 ///
-/// where U and V are the eigenvectors of the Kronecker factors, or identities. If V is truncated, every direction that
-/// it leaves out has the variances r [O], and
+/// where U and V are the eigenvectors of the Kronecker factors G and A, or identities, and δ is the prior precision. If
+/// V is truncated, every direction that it leaves out has the variances r [O], and
 ///
-///   Σ = (U ⊗ V) diag(w − r) (U ⊗ V)ᵀ + U diag(r) Uᵀ ⊗ I,
+///   Σ = (U ⊗ V) diag(w − r) (U ⊗ V)ᵀ + U diag(r) Uᵀ ⊗ I.
 ///
-/// in which the second part needs no rotation on the wide side. A truncated U is the mirror image.
+/// The second part needs no rotation on the truncated ("wide") side, only on the other ("narrow") one. A truncated U is
+/// the mirror image. In this class, "weights" means the variances w, not the network's weights.
 class PieceCovariance {
  public:
-  /// What Jacobian::memo points to.
+  /// The type behind Jacobian::memo. It caches a batch's rotated layer inputs from one chunk of gradients to the next.
   using Memo = std::map<const void*, Tensor>;
 
-  /// `outputs` is O, or 1 for a piece with a diagonal. `prior` is float64 [1], or [size] for a diagonal.
+  /// `outputs` is O, or 1 for a block that has only its diagonal. `prior` is δ as float64 [1]; a diagonal block may
+  /// instead have one value for each weight.
   PieceCovariance(const Eigenblock& block, std::int64_t outputs, const Tensor& prior, double scale,
                   at::TensorOptions options);
 
   [[nodiscard]] at::TensorOptions options() const { return prior_.options(); }
+  /// Whether the layer's outputs are independent, because G is diagonal.
   [[nodiscard]] bool separates_outputs() const { return !left_.defined(); }
 
-  /// The memory that keep_weights takes.
+  /// Memory that keep_weights would take for these multipliers.
   [[nodiscard]] double bytes_for(Multipliers multipliers) const;
-  /// Makes w for these multipliers once, rather than for each batch.
+  /// Precomputes the variances w under these multiples of the prior, so that each batch need not.
   void keep_weights(Multipliers multipliers);
 
-  /// A layer's cotangents after the rotation by U, which its bias can use again.
+  /// A layer's output gradients after rotation by U. The layer's bias has the same ones, and reuses them.
   struct RotatedCotangents {
-    std::vector<std::size_t> sites{};
+    std::vector<std::size_t> sites{};  ///< The layer outputs at which the gradients were taken; see Block::sites.
     Tensor g{};
   };
 
   /// A block's gradients in the eigenbasis.
   struct Rotated {
-    Block leading;
-    Block narrow{};  ///< Under a truncated factor: the gradients with only the other side rotated.
+    Block leading;   ///< Rotated on both sides, onto the eigenvectors that are kept.
+    Block narrow{};  ///< Rotated on the untruncated side only. Set only if a factor is truncated.
   };
 
-  /// `latest` holds those of this piece's matrix, if it is a bias; it then gets this piece's. `memo` may be null.
+  /// Rotates the gradients in `block` into the eigenbasis. `latest` carries work from a weight matrix to its bias: pass
+  /// what the matrix's call left in it, or else an empty one. `memo` may be null.
   [[nodiscard]] Rotated rotate(const Block& block, RotatedCotangents& latest, Memo* memo) const;
-  /// As Posterior::variance and Posterior::covariance, for this piece's share.
+  /// This block's contribution to Posterior::variance: [multipliers, R, K].
   [[nodiscard]] Tensor variance(const Rotated& gradients, Multipliers multipliers) const;
+  /// This block's contribution to Posterior::covariance: [R · K / group, group, group].
   [[nodiscard]] Tensor covariance(const Rotated& gradients, std::int64_t group, double multiplier) const;
 
-  /// The squares of a head's inputs [rows, I] in the eigenbasis. The next three take them, or for a bias nothing.
+  /// Rotates a last layer's `inputs` [rows, I] by V and squares them. The output_* methods take the result as
+  /// `squares`, or an undefined tensor if this block is a bias. Throws unsupported_network if a factor is truncated.
   [[nodiscard]] Tensor input_squares(const Tensor& inputs) const;
-  /// The variances of the layer's outputs: [rows or 1, O].
+  /// This block's contribution to the variances of a last layer's outputs: [rows, O], or [1, O] for a bias.
   [[nodiscard]] Tensor output_variances(const Tensor& squares, double multiplier) const;
-  /// Those of each row's own `outputs` [rows, K] alone, at a cost that does not grow with O if G is diagonal.
+  /// The entries of output_variances whose indices are in `outputs` [rows, K]: [rows, K]. If G is diagonal, the cost
+  /// does not grow with O.
   [[nodiscard]] Tensor output_variances_at(const Tensor& squares, const Tensor& outputs, double multiplier) const;
-  /// [rows or 1, O, O].
+  /// This block's contribution to the covariances of a last layer's outputs: [rows, O, O], or [1, O, O] for a bias.
   [[nodiscard]] Tensor output_covariances(const Tensor& squares, double multiplier) const;
 
-  /// Each of `rows` [S, size] times Σ to this power.
+  /// Multiplies each of `rows` [S, O · I] by Σ to the power `exponent`: 1 solves with the precision, and ½ makes
+  /// samples.
   [[nodiscard]] Tensor times_power(const Tensor& rows, double exponent) const;
 
  private:
-  /// For M multipliers.
+  /// The variances along the eigenvectors, under each of M multiples of the prior.
   struct Weights {
-    Tensor leading{};  ///< w − r: [M, the eigenvectors that are kept].
+    Tensor leading{};  ///< w, minus r if a factor is truncated: [M, kept eigenvectors].
     Tensor rest{};     ///< r: [M, the narrow side]; undefined unless a factor is truncated.
   };
-  /// For a head: U², and U² w, which takes the way back from the eigenbasis. Made on first use.
+  /// Cache for output_variances, made on first use: the elementwise square U², and its product with w as a matrix
+  /// [O, I]. With these, variances need no rotation back from the eigenbasis.
   struct Folded {
     std::once_flag made;
     Tensor left_squares;
@@ -91,12 +101,12 @@ class PieceCovariance {
 
   std::int64_t outputs_;
   std::int64_t inputs_;
-  Tensor left_;
-  Tensor right_;
-  Tensor left_values_;  // times the curvature's scale
+  Tensor left_;         // U; undefined for the identity
+  Tensor right_;        // V; undefined for the identity
+  Tensor left_values_;  // scale · λ_G
   Tensor right_values_;
   Tensor prior_;
-  Weights weights_;  // under the prior as it is
+  Weights weights_;  // under the unscaled prior
   std::vector<double> kept_multipliers_;
   Weights kept_weights_;
   std::shared_ptr<Folded> folded_ = std::make_shared<Folded>();

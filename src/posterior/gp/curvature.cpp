@@ -18,7 +18,7 @@ std::vector<double> scale_over(const Precision& prior, double scale) {
 }
 
 /// With D the prior, s the scale and s Z D⁻¹ Zᵀ = U Λ Uᵀ, P⁻¹ = D⁻¹ − s D⁻¹ Zᵀ U (Λ + I)⁻¹ Uᵀ Z D⁻¹.
-/// That difference loses as many digits as Λ has, so all is in float64.
+/// The subtraction loses as many digits as Λ has, so everything is in float64.
 class GpPosterior : public Posterior {
  public:
   GpPosterior(const Gradients& gradients, const Eigenpairs& pairs, const std::shared_ptr<const Selection>& selection,

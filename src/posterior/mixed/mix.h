@@ -10,34 +10,40 @@
 
 namespace laplace::detail {
 
-/// Pieces that share one structure. The curvature between two groups is taken to be zero.
+/// The parameter blocks (pieces) that are fitted together under one structure. The curvature between two groups is
+/// taken to be zero.
 struct Group {
   const StructureKind* kind = nullptr;
-  std::int64_t size = 0;  ///< Structure::size().
-  Shape pieces{};         ///< Ascending.
+  std::int64_t size = 0;  ///< Structure::size(), such as the rank of `lowrank`.
+  Shape pieces{};         ///< Indices into Selection::pieces, ascending.
 
+  /// Narrows the whole fit's setup to this group's weights and size.
   [[nodiscard]] FitSetup setup_within(FitSetup whole) const;
 };
 
-/// The structure of every piece. Most fits have one group.
+/// Assigns a structure to every parameter block of a fit, so that the curvature is block diagonal with one block for
+/// each Group. A fit reaches its structures through this type. Most fits have a single group; mixed.h combines several.
 struct Mix {
   std::vector<Group> groups{};
-  std::int64_t largest_side = 0;  ///< Economy::largest_side.
+  std::int64_t largest_side = 0;  ///< The Economy::largest_side that `economise` chose; 0 for no limit.
 
-  /// Throws invalid_argument for a pattern that matches no chosen parameter.
+  /// Resolves the user's Structure, with its name patterns or `auto`, against the chosen weights. Throws
+  /// invalid_argument for a pattern that matches no chosen parameter that is still unassigned.
   static Mix choose(const Structure& structure, const FitSetup& setup, const std::vector<Parameter>& parameters);
+  /// A single group with all the parameter blocks.
   static Mix uniform(const StructureKind& kind, std::int64_t size, const Selection& selection);
-  /// From the number of each piece's group. Groups with no piece are dropped.
+  /// Puts parameter block i into groups[group_of_pieces[i]], and drops the groups that stay empty.
   static Mix assign(std::vector<Group> groups, const Shape& group_of_pieces);
 
-  /// The first structure with this property, or without it; null if there is none.
+  /// The structure of the first group whose flag `property` equals `wanted`, or null if there is none.
   [[nodiscard]] const StructureKind* find(bool StructureKind::* property, bool wanted = true) const;
-  /// The one structure's, or "mixed".
+  /// The structure's name if there is one group, and otherwise "mixed".
   [[nodiscard]] std::string_view name() const;
-  /// The structure that a piece really gets.
+  /// Name of the structure that parameter block `piece` really gets: its group's, or "diag" where that does not apply.
   [[nodiscard]] std::string_view name_at(const Selection& selection, std::int64_t piece) const;
 
-  /// Sets `largest_side` if the whole Kronecker factors do not fit the budget, and the diagonals of the largest do.
+  /// If the fit exceeds the memory budget, lowers `largest_side` until it fits, so that the largest Kronecker factors
+  /// keep only their diagonals. Sets no limit if even that is not enough.
   void economise(FitSetup setup);
 
   [[nodiscard]] Footprint footprint(const FitSetup& setup) const;
@@ -46,18 +52,23 @@ struct Mix {
       const Record& record, const std::shared_ptr<const Selection>& selection) const;
 
   [[nodiscard]] Record store() const;
-  /// Throws invalid_file.
+  /// Reads what `store` wrote. Throws invalid_file, also for a structure that this version does not know.
   static Mix read(const Record& record, const Selection& selection);
 };
 
+/// Whether the mix can be fitted with the true Hessian, which requires a single group.
 inline bool takes_hessian(const Mix& mix) {
   return mix.groups.size() == 1 && mix.groups.front().kind->takes_hessian;
 }
 
-/// The first structure that the user named with this property, or without it; null if there is none.
+/// The first structure named in `structure` whose flag `property` equals `wanted`, or null. Unlike Mix::find it needs
+/// no network, so options can be checked before any data is read.
 const StructureKind* find_named(const Structure& structure, bool StructureKind::* property, bool wanted = true);
 
-/// What Structure::automatic() stands for.
+/// Resolves Structure::automatic() to the most detailed single-pass mix that fits in three quarters of the memory
+/// budget. That is `full` if possible. Otherwise layers are raised from `diag` to `kron` and then into one `full`
+/// group: the last layer first, then the others from the smallest. `full` gets at most 8,192 weights, and none of a
+/// fast fit's sampled curvature.
 Mix richest_mix(const FitSetup& setup);
 
 }  // namespace laplace::detail

@@ -5,9 +5,11 @@
 
 #include "posterior/mixed/mix.h"
 
-/// Several groups as one structure: each sees its own pieces, and their results add up.
+/// Presents the groups of a Mix as a single structure, with the curvature H = blockdiag(H₁, H₂, …). Each group is
+/// fitted on its own parameter blocks, and the groups' variances and log determinants add up.
 namespace laplace::detail {
 
+/// One group's curvature, with the indices of its parameter blocks in the whole Selection.
 struct FittedGroup {
   Shape pieces;
   std::shared_ptr<const FittedCurvature> curvature;
@@ -18,7 +20,7 @@ std::unique_ptr<Fitter> mixed_fitter(const std::vector<Group>& groups, const Fit
 std::shared_ptr<const FittedCurvature> mixed_curvature(std::vector<FittedGroup> groups,
                                                        std::shared_ptr<const Selection> selection);
 
-/// The entries at `places`.
+/// The entries of `items` at the indices in `places`.
 template <typename Item>
 std::vector<Item> items_at(const std::vector<Item>& items, const Shape& places) {
   std::vector<Item> result;
@@ -28,8 +30,9 @@ std::vector<Item> items_at(const std::vector<Item>& items, const Shape& places) 
   return result;
 }
 
-/// What a group with these pieces sees. A head may have nothing for it.
+/// Keeps only the Jacobian's blocks whose indices are in `pieces`.
 Jacobian within(Jacobian jacobian, const Shape& pieces);
+/// Renumbers a last layer's weight and bias by their place in `pieces`. Empty if neither is among them.
 std::optional<Head> within(Head head, const Shape& pieces);
 
 }  // namespace laplace::detail

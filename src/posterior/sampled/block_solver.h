@@ -7,40 +7,46 @@
 
 namespace laplace::detail {
 
-/// Block conjugate gradients for (scale · H + diag(prior)) x = b, with a row for each right-hand side. The rows share
-/// their search directions, which takes far fewer products than solving each alone. H x is kept apart from the rest,
-/// so the system may change between two steps. All tensors are float64.
+/// Block conjugate gradients for (scale · H + diag(prior)) x = b with K right-hand sides, one for each sample of the
+/// `sampled` structure. The K solutions share their search directions, which takes far fewer products with H than
+/// solving each alone.
+///
+/// The caller multiplies by H, since that takes a pass over the data: it calls `propose`, multiplies the directions,
+/// and hands both to `step`. H x is stored separately, so the System may change between steps. All tensors are float64.
 class BlockSolver {
  public:
   struct System {
     double scale;
-    Tensor prior;  ///< [|θ|].
-    Tensor right;  ///< [K, |θ|].
+    Tensor prior;  ///< The prior precision of each weight: [|θ|].
+    Tensor right;  ///< The right-hand sides b: [K, |θ|].
   };
 
+  /// Starts `count` solutions of length `side` at zero.
   BlockSolver(std::int64_t count, std::int64_t side, at::Device device);
 
   [[nodiscard]] const Tensor& solutions() const { return solutions_; }
 
-  /// Orthonormal rows, at most K, for the next step to search along; none if the residuals hold nothing new.
+  /// Search directions for the next step, from the preconditioned residuals: at most K orthonormal rows of length |θ|,
+  /// or none if the residuals add nothing new.
   [[nodiscard]] Tensor propose(const System& system, const std::function<Tensor(const Tensor&)>& precondition) const;
-  /// The same along each solution times `factors` [|θ|].
+  /// Search directions along each solution multiplied elementwise by `factors` [|θ|]. After a change of prior, they let
+  /// one step rescale the solutions.
   [[nodiscard]] Tensor propose_stretch(const Tensor& factors) const;
-  /// Takes what was proposed, and H times each. Returns by how much the solutions' squared errors, in the norm of the
-  /// system's matrix, fell on average.
+  /// Improves the solutions along the proposed `directions`, given `products`, which holds H times each. Returns the
+  /// mean decrease in the solutions' squared error, in the norm of the system's matrix.
   double step(const System& system, const Tensor& directions, const Tensor& products);
 
   [[nodiscard]] Record state() const;
-  /// Throws invalid_file.
+  /// Continues from a record that `state` returned. Throws invalid_file.
   void restore(const Record& state);
 
  private:
   [[nodiscard]] Tensor residuals(const System& system) const;
 
   Tensor solutions_;
-  Tensor solution_products_;
-  Tensor latest_;  // orthonormal rows that span the latest step
-  Tensor latest_products_;
+  Tensor solution_products_;  // H times each solution
+  Tensor latest_;             // orthonormal rows that span the latest step
+  Tensor latest_products_;    // H times each row of latest_
 };
 
 }  // namespace laplace::detail

@@ -247,8 +247,8 @@ class SampledFitter : public Fitter {
   Quadrature quadrature_;
   at::TensorOptions product_options_;
   Tensor directions_;
-  Tensor vectors_;             // those and the quadrature's, as the next pass takes them
-  std::vector<double> gains_;  // of each step
+  Tensor vectors_;             // directions_ and the quadrature's vectors, which the next pass multiplies by H
+  std::vector<double> gains_;  // how much each step lowered the draws' squared error
   std::int64_t passes_ = 0;
   std::int64_t steps_since_tuning_ = 0;
 };

@@ -6,32 +6,42 @@
 
 #include "posterior/estimator.h"
 
-/// A posterior that is known only by draws from it.
+/// The `sampled` structure: K samples from the linearised posterior, with no approximation to the form of the curvature
+/// H (Antorán et al., 2023). With the prior precision D and P = scale · H + D, each sample z [|θ|] solves
+///
+///   P z = √scale · Σ Jᵀ Λ^½ ε + D^½ ε′,   for standard normal ε and ε′,
+///
+/// where J is an output vector's Jacobian and Λ the loss's curvature in it. The right side has covariance P, so z has
+/// covariance P⁻¹, and a predictive variance is the mean of (J z)². BlockSolver takes one pass over the data for each
+/// step. The prior and the noise are tuned between steps, because the samples hold only for the values they were drawn
+/// under.
 namespace laplace::detail {
 
-/// What a sampled fit finds. All is on the CPU.
+/// The result of a `sampled` fit. All tensors are on the CPU.
 struct Sampling {
-  Hyperprior drawn_under{};
-  Tensor draws{};       ///< [K, |θ|], less the trained weights.
-  Tensor determined{};  ///< For each piece, an estimate of how many of its weights the data determine: float64.
-  /// A quadrature for the eigenvalues of S H S, where S² is the prior's geometric mean over the prior: about
-  /// `counts[i]` of them lie near `nodes[i]`. Both float64.
+  Hyperprior drawn_under{};  ///< The prior and the noise for which the samples hold.
+  Tensor draws{};            ///< [K, |θ|]: the samples, as offsets from the trained weights.
+  Tensor determined{};  ///< float64: for each parameter block, the effective number of weights that the data determine.
+  /// The estimated spectrum of S H S, where S² is the prior precision's geometric mean divided by the prior precision:
+  /// about `counts[i]` eigenvalues lie near `nodes[i]`. Both are float64.
   Tensor nodes{};
   Tensor counts{};
 };
 
-/// The relative standard error of a variance from this many draws. The other errors are kept well below it.
+/// Relative standard error of a variance estimated from this many samples. The solver's and the tuning's tolerances are
+/// fractions of it.
 inline double sampling_error(std::int64_t draws) {
   return std::sqrt(2.0 / static_cast<double>(draws));
 }
 
-/// How near to the evidence's optimum tuning must come, as a Hyperprior::distance_to.
+/// How close to the evidence's optimum the prior and the noise must come, measured by Hyperprior::distance_to.
 inline double tuning_tolerance(std::int64_t draws) {
   return std::max(0.01, 0.2 * sampling_error(draws));
 }
 
-/// The first pass. The same random sums of cotangents give the data's part of each draw's right-hand side, as "noise",
-/// and through `rough` an estimate of the preconditioner, under "rough".
+/// The Estimator of the first pass. It backpropagates K random combinations of the loss's root, and sums them as the
+/// data's part of each right-hand side, [K, |θ|] under the key "noise". It also passes those gradients to `rough`, a
+/// `kron` or `diag` estimator for the preconditioner, whose sums go under "rough". `setup` must outlive it.
 std::unique_ptr<Estimator> noise_estimator(const FitSetup& setup, std::unique_ptr<Estimator> rough);
 
 Footprint sampled_footprint(const FitSetup& setup);
