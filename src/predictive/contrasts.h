@@ -4,20 +4,23 @@
 
 namespace laplace::detail {
 
-/// The weights u that make uᵀf the likeliest class's lead over the others' weighted mean, for logits [B, terms, C].
+/// Coefficients u [B, terms, C] such that uᵀf is the top class's lead: its logit minus the softmax-weighted mean of the
+/// other logits. The top class and the softmax come from `logits` [B, terms, C].
 Tensor lead_weights(const Tensor& logits);
 
-/// Differences of logits, whose variances tell which independent logits a softmax would take for the real ones.
+/// Differences between logits, whose variances a fast prediction uses in place of the logits' [C, C] covariance.
 ///
-/// Most of a logit's variance may be shared by all of them. Independent logits with those variances would differ far
-/// too much, and the mutual information would be many times too large.
+/// Much of a logit's variance can be common to all classes, and a softmax ignores that part. Treating the logits as
+/// independent with their full variances would overstate the mutual information many times. A difference cancels the
+/// common part, so its variance is the right one to give an independent logit.
 class Contrasts {
  public:
-  /// For logits [B, terms, C].
+  /// `logits` [B, terms, C] is the network's output, which fixes the top class and the softmax p.
   explicit Contrasts(const Tensor& logits);
 
-  /// Each logit's move less the softmax-weighted mean, or for the likeliest class that of its lead: [B, terms, C]. They
-  /// are scaled so that independent moves of one variance would keep it.
+  /// Maps a change d of the logits, [B, terms, C], to its contrasts in the same shape: dᵢ − pᵀd, or for the top class
+  /// the change in its lead (see lead_weights). Each is scaled so that independent changes of variance v give variance
+  /// v.
   [[nodiscard]] Tensor of(const Tensor& move) const;
 
  private:

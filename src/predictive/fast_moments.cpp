@@ -110,7 +110,7 @@ FastMoments::Share FastMoments::by_draws(const Run& run, const Request& request)
           .independent = parts.size() > 1 ? under_each_prior(parts.back()) : Tensor()};
 }
 
-/// For a posterior that is only its draws, which leaves the variances exact.
+/// Variances under a posterior that is defined by its own samples, as `sampled` is. They involve no further estimate.
 FastMoments::Share FastMoments::by_own_draws(const Run& run) const {
   const auto moves = jacobian_times(run.linearization, posterior_->covariance_root());
   const Contrasts contrasts(run.linearization.output());

@@ -11,56 +11,60 @@
 
 namespace laplace::detail {
 
-/// This many backward passes, with their products, take about as long as the draws.
+/// The most backward passes that a fast prediction spends on an example's variances. Beyond it, WeightDraws is cheaper.
 constexpr std::int64_t most_fast_passes = 8;
-/// With more classes, a fast prediction forms their covariance only on request.
+/// With more classes than this, a fast prediction avoids their [C, C] covariance unless the options need it.
 constexpr std::int64_t most_classes_of_cheap_covariance = 32;
 
 /// How the variances of a batch's outputs are found.
 enum class Method : std::uint8_t {
-  exact,          ///< A backward pass for each output, or none if the last layer is all that is chosen.
-  leading_class,  ///< One backward pass, for the largest logit, whose variance stands for that of each class.
-  draws,          ///< WeightDraws.
+  exact,          ///< A backward pass for each output value, or none if only the last layer is chosen.
+  leading_class,  ///< A backward pass for the largest logit, whose variance is used for every class.
+  draws,          ///< Forward passes under a fixed set of weight samples; see WeightDraws.
 };
 
-/// The cheapest method that suits examples of this cost, whatever their number of classes, tokens or pixels.
+/// Picks the Method for a fast prediction, so that an example costs a bounded number of passes however many classes,
+/// tokens or pixels it has.
 Method fast_method(const Cost& cost, const Posterior& posterior, bool has_one_class, std::int64_t classes,
                    bool with_covariance);
 
-/// Estimates of predict_moments. The last layer's share stays exact for every output, since it needs no backward pass,
-/// if the posterior keeps that layer apart. The Method finds the share of the other weights. Safe from many threads.
+/// A cheap estimate of predict_moments, for Options::fast. Thread-safe.
+///
+/// If the posterior treats the last layer as independent of the rest, each variance is a sum of two contributions. The
+/// last layer's needs no backward pass and stays exact; that of the other weights is estimated by Request::method.
 class FastMoments {
  public:
   struct Request {
     Method method = Method::exact;
     Multipliers multipliers = unscaled;
     bool with_covariance = false;
-    bool with_independent_variance = false;
-    /// If it is not null, gives the batch's labels [B, terms] for an output of this shape, and the moments are those of
-    /// each term's shortlist. There is then no covariance.
+    bool with_independent_variance = false;  ///< Whether to fill in Moments::independent_variance.
+    /// Optional. Returns the batch's labels [B, terms], given the output's shape. If it is set, the moments cover only
+    /// each output vector's shortlist of classes (see shortlist.h), and `with_covariance` must be false.
     std::function<Tensor(const Shape& output_shape)> labels{};
   };
 
-  /// Keeps at most `bytes` of draws.
+  /// `bytes` limits the memory for weight samples that are kept between batches.
   FastMoments(std::shared_ptr<const Posterior> posterior, std::uint64_t seed, double bytes)
       : posterior_(std::move(posterior)), seed_(seed), bytes_(bytes) {}
 
+  /// Estimates the moments of one batch. The mean is exact.
   [[nodiscard]] Moments of(Linearization::Context& context, const Tensors& inputs, const Request& request) const;
 
  private:
-  /// What some of the weights add to the variances [M, B, terms, C or 1], or covariances, and to the independent
-  /// variances.
+  /// The contribution of some of the weights to the outputs' moments.
   struct Share {
-    Tensor spread{};
-    Tensor independent{};
+    Tensor spread{};       ///< Variances [M, B, terms, C or 1], or covariances [M, B, terms, C, C].
+    Tensor independent{};  ///< Adds to Moments::independent_variance, if that is requested.
   };
-  /// A run of examples.
+  /// The examples of one forward pass: a whole batch, or one example if they must run alone.
   struct Run {
     Linearization& linearization;
-    std::optional<Head> head;  ///< If its share is found apart.
-    Tensor classes;            ///< The shortlists, or undefined.
-    Tensor lead;               ///< lead_weights, if independent variances are wanted.
+    std::optional<Head> head;  ///< The last layer, if its contribution is computed separately.
+    Tensor classes;            ///< Shortlists [B, terms, K]; undefined if all classes are kept.
+    Tensor lead;               ///< The result of lead_weights, if independent variances are requested.
 
+    /// Picks the shortlisted classes from `values` [B, terms, C], if there are shortlists.
     [[nodiscard]] Tensor listed(const Tensor& values) const {
       return classes.defined() ? values.gather(2, classes) : values;
     }
@@ -81,7 +85,7 @@ class FastMoments {
   std::uint64_t seed_;
   double bytes_;
   mutable std::mutex mutex_;
-  mutable std::map<std::pair<std::int64_t, std::int64_t>, WeightDraws> draws_;  // by the head's pieces
+  mutable std::map<std::pair<std::int64_t, std::int64_t>, WeightDraws> draws_;  // keyed by Head::weight and Head::bias
 };
 
 }  // namespace laplace::detail

@@ -15,19 +15,20 @@
 
 namespace laplace::detail {
 
-/// The chance that an unfamiliar example's doubt exceeds a familiar one's, with ties counting half. Only the familiar
-/// doubts are kept, and past `most_kept` of them an even share.
+/// Streaming AUROC for out-of-distribution detection: the chance that an unfamiliar example has a higher uncertainty
+/// score ("doubt") than a familiar, in-distribution one, with ties counting half. Only the familiar scores are stored,
+/// and beyond `most_kept` of them only an evenly spaced subsample.
 class DoubtRanking {
  public:
   explicit DoubtRanking(std::size_t most_kept) : most_kept_(most_kept) {}
 
-  /// All of these come before the first unfamiliar one.
+  /// Adds scores of in-distribution examples. Every call must come before the first add_unfamiliar.
   void add_familiar(std::span<const double> doubts);
   void add_unfamiliar(std::span<const double> doubts);
 
-  /// Nothing without unfamiliar examples.
+  /// Empty until an unfamiliar example has been added.
   [[nodiscard]] std::optional<double> area_under_roc() const;
-  /// One in this many familiar examples counts.
+  /// One in this many familiar examples is kept; 1 means that the AUROC is exact.
   [[nodiscard]] std::int64_t stride() const { return stride_; }
 
  private:
@@ -39,17 +40,19 @@ class DoubtRanking {
   double unfamiliar_ = 0;
 };
 
-/// Scores one predictor, a batch at a time.
+/// Accumulates one predictor's evaluation metrics, a batch at a time: the negative log likelihood, then accuracy and
+/// calibration for a classifier or RMSE and interval coverage for regression, and the AUROC against unfamiliar data.
 class Scorer {
  public:
-  /// It ranks examples for the AUROC in at most `ranking_bytes`, which are 0 if no unfamiliar ones will come.
+  /// `ranking_bytes` limits the memory for the AUROC. Pass 0 if add_unfamiliar will not be called.
   Scorer(Likelihood likelihood, double ranking_bytes);
 
   [[nodiscard]] const DoubtRanking& ranking() const { return ranking_; }
 
   void add(const Forecast& forecast, const Targets& targets);
+  /// Adds out-of-distribution predictions, after the last `add`. Examples are ranked by mean entropy, or mean variance.
   void add_unfamiliar(const Forecast& forecast);
-  /// Throws invalid_data if no term had a target.
+  /// Throws invalid_data if every target was ignored.
   [[nodiscard]] Scores finish() const;
 
  private:
@@ -60,16 +63,17 @@ class Scorer {
   void draw_errors(Scores& scores) const;
 
   Likelihood likelihood_;
-  double terms_ = 0;
-  double values_ = 0;  // labels, or a regression's target values
+  double terms_ = 0;   // output vectors that had a target
+  double values_ = 0;  // labels scored, or scalar targets in regression
   double nll_ = 0;
   double squared_error_ = 0;
-  Tensor bins_;             // [3, 15]: the count, confidence and hits in each bin of confidence
-  Tensor unfamiliar_bins_;  // [15]
-  Tensor covered_;          // how many targets lie in each central interval
+  Tensor bins_;             // [3, 15]: count, summed confidence and correct predictions in each confidence bin
+  Tensor unfamiliar_bins_;  // [15]: count of unfamiliar predictions in each confidence bin
+  Tensor covered_;          // [19]: targets inside the central 5%, 10%, ..., 95% predictive intervals
   bool ranks_;
   DoubtRanking ranking_;
-  // (doubt, error) of every stride_-th value, for the curves alone: the scores count every one.
+  // (uncertainty, error) of one value in every stride_. Only the curves use this subsample; the scores count all
+  // values.
   std::vector<std::pair<double, double>> points_;
   std::int64_t stride_ = 1;
   std::int64_t points_seen_ = 0;
