@@ -17,7 +17,8 @@ constexpr int first_point = -8;
 constexpr int last_point = 14;
 constexpr double lowest = first_point * grid_step;
 constexpr double highest = last_point * grid_step;
-// How far above its optimum the NLL of classes may stay. Between the two, it must match temperature scaling's.
+// Bounds on how far, as a fraction, a classifier's NLL may stay above its optimum. Within them, the target is the NLL
+// of temperature scaling.
 constexpr double least_slack = 0.002;
 constexpr double most_slack = 0.01;
 constexpr double largest_exponent = 100;

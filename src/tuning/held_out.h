@@ -13,15 +13,22 @@
 
 namespace laplace::detail {
 
-/// What held-out tuning changes, relative to the posterior that made the predictions.
+/// The result of held-out tuning, relative to the posterior that made the predictions.
 struct Adjustment {
-  double prior_factor = 1;
-  double noise_factor = 1;
-  double exponent = 1;
+  double prior_factor = 1;  ///< Multiplies the prior precision.
+  double noise_factor = 1;  ///< Multiplies the noise σ.
+  double exponent = 1;      ///< Multiplies the link's logits, as an inverse temperature.
 };
 
-/// Predictions for held-out data under a grid of prior precisions, from which those for any other follow by
-/// interpolation. The network runs once, however many candidates the search tries.
+/// Tunes a fitted posterior by the negative log likelihood (NLL) of held-out data. The caller predicts each batch under
+/// all `multipliers()` of the prior precision, passes the moments to `add`, and ends with `tune`. Variances under any
+/// other prior are interpolated, so the network runs once however many candidates the search tries.
+///
+/// Regression minimises the NLL of N(mean, variance + σ²) over the prior precision and σ.
+///
+/// A classifier also gets an exponent s, and predicts softmax(s · the link's logits), as in temperature scaling (Guo et
+/// al., 2017). The NLL is then nearly flat in the prior, and often least where almost no variance is left. So the prior
+/// moves towards that optimum only until the NLL matches temperature scaling's, within 0.2% to 1% of the optimum.
 class HeldOut {
  public:
   struct Setup {
@@ -29,21 +36,23 @@ class HeldOut {
     Link link = Link::probit;
     bool tunes_prior = true;
     bool tunes_noise = false;
-    bool prior_follows_noise = false;  ///< The precision can only be scaled as a whole.
-    double sigma_power = 2;
-    Tensor noise_variance{};       ///< In regression: float64 [1] or [C].
-    double memory = 0;             ///< Bytes.
-    bool could_shortlist = false;  ///< With --fast, which was not given.
+    /// The posterior precision can only be scaled as a whole, as in `sampled`, so a new noise also changes the prior.
+    bool prior_follows_noise = false;
+    double sigma_power = 2;        ///< The curvature is divided by σ to this power.
+    Tensor noise_variance{};       ///< Regression only: σ² before tuning, float64 [1] or [C].
+    double memory = 0;             ///< Bytes that the stored predictions may take.
+    bool could_shortlist = false;  ///< Whether the too_large message should suggest --fast and its shortlists.
     Tensor log_counts{};           ///< LogitGaussian::log_counts, if the moments are those of shortlists.
   };
 
   explicit HeldOut(Setup setup);
 
-  /// The grid, to be passed to predict_moments.
+  /// The grid of factors on the prior precision, to pass to predict_moments: 23 from 10⁻⁴ to 10⁷, or only 1 if no other
+  /// is needed. The span points into this object.
   [[nodiscard]] Multipliers multipliers() const { return multipliers_; }
-  /// Throws too_large.
+  /// Stores one batch's predictions and targets on the CPU. Throws too_large once they exceed Setup::memory.
   void add(const Moments& moments, const Targets& targets);
-  /// Throws invalid_data if no term had a target.
+  /// Runs the search. Call it once, after the last `add`. Throws invalid_data if every target is ignored.
   [[nodiscard]] Adjustment tune(Notes& notes);
 
  private:
@@ -59,11 +68,11 @@ class HeldOut {
   Setup setup_;
   std::vector<double> multipliers_;
   double bytes_ = 0;
-  std::vector<Tensors> batches_;  // each holds what follows, for its kept terms
-  Tensor mean_;                   // [n, C]
-  Tensor log_variance_;           // [M, n, C]
+  std::vector<Tensors> batches_;  // for each batch: mean, log variance, targets, mask and any covariance
+  Tensor mean_;                   // [n, C], for the n output vectors that have a target
+  Tensor log_variance_;           // [M, n, C], for the M multipliers
   Tensor covariance_;             // [M, n, C, C], if the link needs it
-  Targets targets_;               // as one example with n terms
+  Targets targets_;               // laid out as one example with n output vectors
 };
 
 }  // namespace laplace::detail
