@@ -10,36 +10,39 @@
 
 #include "pass/schedule.h"
 
+/// The one loop over a dataset, used for fitting, tuning, prediction and evaluation. The caller describes its work as a
+/// Job. run_pass regroups the source's batches to the size that the job asks for, and spreads them over threads.
 namespace laplace::detail {
 
-/// One batch, as a worker gets it.
+/// One regrouped batch, as handed to a worker thread.
 struct Slice {
-  Batch batch{};  ///< Its targets are on the CPU.
-  std::int64_t first_row = 0;
-  std::size_t worker = 0;
-  double bytes = 0;  ///< Schedule::bytes.
+  Batch batch{};               ///< Targets are on the CPU, and undefined unless Job::needs_targets is set.
+  std::int64_t first_row = 0;  ///< Row number of the batch's first example in the whole dataset.
+  std::size_t worker = 0;      ///< Index of the worker. No two slices with the same index run at once.
+  double bytes = 0;            ///< Memory that the worker may use for backpropagated gradients; see Schedule::bytes.
 };
 
-/// What is left to do for a batch on the calling thread, in the order of the rows. May be empty.
+/// The part of a batch's work that must run on the calling thread and in row order, such as handing over results. May
+/// be empty.
 using Delivery = std::function<void()>;
 
-/// What a pass over the data does.
+/// The callbacks that make up one pass over the data.
 struct Job {
-  std::string_view stage;
+  std::string_view stage;  ///< Names the pass in progress reports and messages, such as "fit".
   bool needs_targets = false;
-  /// Gets the inputs of Data::Description::header, if it has any, before a row is read. May be empty.
+  /// Checks the input shapes in Data::Description::header, if there is one, before any row is read. May be empty.
   std::function<void(const Inputs& header)> check_header{};
-  /// Gets the first few rows of each run of examples of one shape.
+  /// Chooses the batch size from a sample of up to 8 rows. Called again whenever the examples change shape or type.
   std::function<Schedule(const Slice& sample)> schedule{};
-  /// Runs on several threads, each with its own Slice::worker. If it runs out of device memory it is called again with
-  /// half the rows, so it must then leave no trace, or throw something else.
+  /// Processes one batch, possibly on several threads at once. If it throws c10::OutOfMemoryError it is called again
+  /// with half the rows, so it must then have changed nothing, or else throw another exception.
   std::function<Delivery(const Slice& slice)> work{};
-  /// Runs on the calling thread whenever no work is under way, and all so far has been delivered. Gets the number of
-  /// rows that are done. May be empty.
+  /// Called on the calling thread between rounds of batches, when no worker is running and every Delivery has run. Gets
+  /// the number of rows that are done. May be empty.
   std::function<void(std::int64_t)> on_rest{};
 };
 
-/// Rows [first, end) of each of its tensors.
+/// Views of rows [first, end) of the batch's inputs and targets. `end` may exceed the number of rows.
 Batch some_rows(const Batch& batch, std::int64_t first, std::int64_t end);
 
 /// A batch with `change` applied to each of its tensors.
@@ -54,11 +57,12 @@ Batch with_each(Batch batch, const Change& change) {
   return batch;
 }
 
-/// Regroups the data into the job's batches, runs them, and reports progress. Returns the number of rows.
-/// Throws invalid_data, with the data's name, or cancelled.
+/// Reads `data` once and runs `job` on every row, with progress reports. Returns the number of rows. Throws
+/// invalid_data, prefixed with the data's name; too_large if one row exceeds the memory budget; cancelled; or what the
+/// job throws.
 std::int64_t run_pass(const Data& data, const Job& job, const Execution& execution);
 
-/// The same for one batch in memory.
+/// Runs `job` on every row of a batch that is already in memory, as if it were a whole dataset.
 std::int64_t run_pass(const Batch& batch, const Job& job, const Execution& execution);
 
 }  // namespace laplace::detail

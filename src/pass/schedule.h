@@ -11,46 +11,51 @@
 
 #include "jacobian/linearization.h"
 
+/// Chooses the batch size and the number of workers for a pass over the data, from the measured Cost of one example,
+/// the job's Demand and the memory budget.
 namespace laplace::detail {
 
-/// How examples of one shape are worked through.
+/// How a pass batches examples of one shape.
 struct Schedule {
-  std::int64_t rows = 1;     ///< In a batch.
-  std::int64_t workers = 1;  ///< Batches that run at once. With 1, the threads share each op.
-  double bytes = 0;          ///< For one worker's chunk of cotangents.
+  std::int64_t rows = 1;     ///< Examples in each batch.
+  std::int64_t workers = 1;  ///< Batches that run at once. With 1, all threads cooperate on each op.
+  double bytes = 0;          ///< Memory for the gradients that one worker backpropagates at a time.
 };
 
-/// What a job does with each example.
+/// The backward passes and the memory that a job needs for each example.
 struct Demand {
-  std::int64_t cotangents = 1;  ///< For each term.
-  bool terms_together = false;
-  bool takes_head = false;
-  std::int64_t group = 1;     ///< Columns that must be in one chunk.
-  double gradient_bytes = 0;  ///< For each gradient that is pulled back.
-  double head_bytes = 0;      ///< For each term, when there is a head instead.
-  double term_bytes = 0;      ///< For each term in any case.
-  double worker_bytes = 0;    ///< That each worker keeps, and goes through for each batch.
-  bool differentiable = false;
-  std::int64_t vectors = 0;  ///< If the job multiplies this many by the Jacobian, they bound its backward passes.
-  bool is_hessian = false;   ///< It takes a backward pass for each of those vectors, and no other.
-  std::int64_t forward_passes = 1;
-  bool squares_inputs = false;  ///< It multiplies the layers' inputs by whole Kronecker factors, or sums those.
-  std::string_view to_need_less = "or choose fewer weights";  ///< Ends the message that memory is short.
+  std::int64_t cotangents = 1;  ///< Vectors to backpropagate for each output vector (term).
+  bool terms_together = false;  ///< One backward pass takes the sum over all of an example's output vectors.
+  bool takes_head = false;      ///< The job needs no backward pass if the Jacobian is a last layer's Head.
+  std::int64_t group = 1;       ///< Gradients that must be held at once, such as all C for a covariance.
+  double gradient_bytes = 0;    ///< Working memory for each backpropagated gradient.
+  double head_bytes = 0;        ///< Working memory for each output vector, when nothing is backpropagated.
+  double term_bytes = 0;        ///< Working memory that each output vector always needs.
+  double worker_bytes = 0;      ///< Memory that a worker holds throughout and touches in each batch, such as its sums.
+  bool differentiable = false;  ///< The results keep their autograd graph, which rules out parallel workers.
+  std::int64_t vectors = 0;     ///< Vectors in a matrix-free product, or 0. They cap the number of backward passes.
+  bool is_hessian = false;      ///< The job takes Hessian-vector products: a backward pass for each of `vectors`.
+  std::int64_t forward_passes = 1;  ///< For each example. Used only to estimate the time.
+  bool squares_inputs = false;  ///< The job sums or applies dense Kronecker factors of layer inputs, which adds time.
+  std::string_view to_need_less = "or choose fewer weights";  ///< Advice that ends the too_large message.
 };
 
-/// The bytes that a call may use.
+/// Bytes that a call may use on `device`: Execution::memory if it is set, or else half of the device's limit.
 double memory_budget(const Execution& execution, at::Device device);
 
-/// For each example.
+/// Number of backward passes that the job takes for each example; 0 if a Head makes them unnecessary.
 double backward_passes(const Cost& cost, const Demand& demand);
 
-/// Sizes batches to stay in the cache on a CPU and to fill a GPU, within the budget. Throws too_large.
+/// Sizes batches to stay in the cache on a CPU and to fill a GPU, within the memory budget. Throws too_large if a
+/// single example does not fit.
 Schedule plan_schedule(const Cost& cost, const Demand& demand, const Runner& runner, const Execution& execution);
 
-/// What an example costs, measured once for each shape. Safe from many threads.
+/// Remembers the Cost of one example for each input shape, since measuring it runs the network. A cache is valid for
+/// one network and one Selection. Thread-safe.
 class CostCache {
  public:
-  /// `adapt` gives the network's form of `given`, and is called only for a new shape.
+  /// Cost of an example shaped like those in `given`. `adapt` must return `given` as the network takes it, and is
+  /// called only for a new shape.
   Cost of(const Runner& runner, const Selection& selection, const Inputs& given, const std::function<Tensors()>& adapt);
 
  private:

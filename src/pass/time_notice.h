@@ -10,20 +10,20 @@
 
 namespace laplace::detail {
 
-/// Says, once, that work will take over a minute, and what would shorten it. It goes by the arithmetic before the work
-/// starts, and then by the clock, which also sees what the arithmetic misses.
+/// Tells the user, at most once, that a job will take over a minute and what would shorten it. The message is a note,
+/// or a warning beyond an hour. The first estimate comes from counting operations, and later ones from the clock.
 class TimeNotice {
  public:
   struct Work {
-    std::optional<std::int64_t> rows{};  ///< If they are unknown, the notice is about a thousand.
+    std::optional<std::int64_t> rows{};  ///< Rows in the data. If unknown, the notice gives the time for 1,000 rows.
     double passes_over_data = 1;
-    double cubes = 0;  ///< Footprint::cubes.
-    std::string remedy{};
+    double cubes = 0;      ///< Sum of side³ over the matrices that are factorised after the pass.
+    std::string remedy{};  ///< Advice that ends the message.
   };
 
-  /// Before a pass's first batch.
+  /// Estimates the time from operation counts. Call it before a pass's first batch.
   void expect(const Cost& cost, const Demand& demand, at::Device device, Work work, Notes& notes);
-  /// Between its batches.
+  /// Estimates the time from the rate measured so far. Call it between batches.
   void observe(std::int64_t rows_done, Notes& notes);
 
  private:
@@ -35,7 +35,7 @@ class TimeNotice {
   double backward_passes_ = 0;
   double seconds_at_end_ = 0;
   bool is_said_ = false;
-  std::optional<Clock::time_point> started_;  // after the first batch, which pays for warming up
+  std::optional<Clock::time_point> started_;  // set after the first batch, whose warm-up would skew the rate
   std::int64_t rows_at_start_ = 0;
 };
 
