@@ -99,7 +99,8 @@ class Driver {
     return data_.description().repeatable ? "" : "the data can be read only once";
   }
 
-  /// A pass whose rows all use the weights as the selection expects, or else one that has been warned of.
+  /// Runs one pass and returns its sums. If an audit fails, or later rows use the weights in a new way, it throws
+  /// Restart where the fit can start again, and otherwise fails or warns.
   Record pass() {
     const auto learn = [&] {
       auto names = stages_.learn_later_uses(hindsight_);
@@ -210,7 +211,7 @@ class Driver {
   std::optional<Checkpointer> checkpointer_;
 };
 
-/// What `finish` makes of a Driver, and of another after each Restart. The user hears each message once.
+/// Calls `finish` on a new Driver until it ends without a Restart. A message that repeats reaches the user only once.
 template <typename Finish>
 auto with_restarts(Runner& runner, const Data& data, Options options, const Fit* earlier, const Finish& finish) {
   std::set<std::string> heard;

@@ -5,25 +5,29 @@
 
 #include "fit/fit.h"
 
-/// The ways to a Fit. Each throws invalid_argument, invalid_data, unsupported_network or too_large.
+/// The entry points of fitting. They run the passes over the data that Stages asks for, keep the checkpoint, add sums
+/// across processes, and start the fit again if a later batch contradicts what the first rows showed. Tuning comes
+/// afterwards. Each may throw invalid_argument, invalid_data, unsupported_network or too_large.
 namespace laplace::detail {
 
-/// Reads the data, as often as the structure needs.
+/// Fits the curvature to `data`, which is read as many times as the options require.
 Fit fit_curvature(Runner& runner, const Data& data, const Options& options);
 
-/// What one fit on the rows of `earlier` and then on `data` would give.
+/// Adds `data` to an earlier fit, without needing the earlier rows. The result is that of one fit on both.
 Fit update_curvature(Runner& runner, const Fit& earlier, const Data& data, const Options& options);
 
-/// A fit that has read its rows, but has no curvature yet.
+/// One shard of a fit: the partial sums over its rows, not yet factorised.
 struct FitShare {
-  Fit fit;
-  Record source;  ///< See source_of.
-  Record sums;    ///< See Summing. Those of shards add up.
+  Fit fit;        ///< Has no curvature yet.
+  Record source;  ///< The result of source_of, to check that shards belong together.
+  Record sums;    ///< In the format of Summing. Record::add combines those of several shards.
 };
 
+/// Makes one pass over a shard of the data, and returns its partial sums.
 FitShare fit_share(Runner& runner, const Data& data, const Options& options);
 
-/// Also throws invalid_file, for sums that are not those of this fit.
+/// Turns `share.sums`, the total of all shards, into a finished fit without reading data. Throws invalid_file if the
+/// sums do not match `share.fit`.
 Fit finish_share(Runner& runner, FitShare share, const Options& options);
 
 }  // namespace laplace::detail

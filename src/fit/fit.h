@@ -17,61 +17,71 @@
 
 namespace laplace::detail {
 
-/// Everything that a fit found. It knows no prior and no device, and never changes.
+/// The result of a fit: the curvature, the training loss, and what was learnt about the network's inputs, output and
+/// weights. Tuning and prediction start from it. It holds no prior, lies on the CPU, and is not changed once it is
+/// built.
 struct Fit {
   Likelihood likelihood = Likelihood::classification;
   Curvature curvature_kind = Curvature::ggn;
-  std::string weights_kind{};
-  Mix mix{};
+  std::string weights_kind{};  ///< How the weights were chosen: "all", "last-layer", "matching" or "subnetwork".
+  Mix mix{};                   ///< The structure of each parameter block.
 
   InputForm inputs{};
-  OutputForm output{};  ///< Under the reward likelihood, this and the inputs are those of a single item.
-  std::shared_ptr<const Selection> selection{};
-  bool is_head = false;  ///< The chosen weights are one layer, whose result is the output. Only for describing the fit.
-  std::shared_ptr<const FittedCurvature> curvature{};
+  OutputForm output{};  ///< Under the reward likelihood, `inputs` and `output` describe one item, not a pair.
+  std::shared_ptr<const Selection> selection{};  ///< The weights that get a posterior.
+  bool is_head = false;  ///< The chosen weights are one layer, whose result is the output. Used only in descriptions.
+  std::shared_ptr<const FittedCurvature> curvature{};  ///< Null in a fit that is not finished.
   std::shared_ptr<const Fingerprint> fingerprint{};
 
-  std::int64_t rows = 0;
-  double loss = 0;
-  double target_values = 0;      ///< In regression, else 0.
-  double labels = 0;             ///< Except in regression.
-  double correct = 0;            ///< How many of them the network gets right.
-  Tensor noise_ratios{};         ///< Each output's noise over σ: float64 [C] with a geometric mean of 1; or undefined.
-  std::int64_t mask_input = -1;  ///< The input that is 0 at the padding that Kronecker factors leave out; or -1.
-  Audit::Counts audits{};        ///< Of all the fit's passes.
-  Data::Description names{};
-  std::vector<Message> messages{};
+  std::int64_t rows = 0;     ///< Number of training examples.
+  double loss = 0;           ///< Summed over the data, before dividing by σ² or the temperature.
+  double target_values = 0;  ///< Number of scalar targets in regression; otherwise 0.
+  double labels = 0;         ///< Number of class labels that were not ignored; 0 in regression.
+  double correct = 0;        ///< Number of labels that the network gets right.
+  /// Each output's noise level divided by σ: float64 [C] with a geometric mean of 1. Undefined for a single noise
+  /// level.
+  Tensor noise_ratios{};
+  /// Index of the network input whose zeros mark padding, which Kronecker factors leave out; -1 if there is none.
+  std::int64_t mask_input = -1;
+  Audit::Counts audits{};           ///< Batches seen, and batches checked against plain autograd, over all passes.
+  Data::Description names{};        ///< Source of the names of the features, targets and classes.
+  std::vector<Message> messages{};  ///< The fit's notes and warnings, which the archive keeps.
 
-  // Kept in memory only: an archive holds none of the user's data, and nothing about the host that fitted.
-  Tensors first_rows{};
-  std::vector<Message> host_messages{};
+  // The members below are never stored, so that an archive has no sample rows and nothing about the host that fitted.
+  Tensors first_rows{};  ///< A few training inputs on the CPU, for later checks and for saving the network.
+  std::vector<Message> host_messages{};  ///< Notes and warnings about this machine, such as time estimates.
   std::shared_ptr<CostCache> costs = std::make_shared<CostCache>();
-  std::shared_ptr<Audit> audit = std::make_shared<Audit>();  ///< Of the predictions, over all calls.
+  std::shared_ptr<Audit> audit = std::make_shared<Audit>();  ///< Audits predictions, across all calls.
 
-  /// Of one example like those that are `given`.
+  /// Memory and arithmetic for one example shaped like those in `given`. It is measured once for each shape.
   [[nodiscard]] Cost cost(const Runner& runner, const Inputs& given, std::int64_t first_row) const;
 
-  /// `prior_mean` may be undefined.
+  /// The evidence of this fit's loss under the curvature `of`, which must outlive the result, as must the selection.
+  /// `prior_mean` is [|θ|] on the CPU, or undefined for zero.
   [[nodiscard]] Evidence evidence(const FittedCurvature& of, const ParameterTable& parameters, double temperature,
                                   const Tensor& prior_mean) const;
-  /// What divides the curvature: σ to this power.
+  /// The power of the noise σ that divides the curvature. It is 4 for `ef`, which multiplies two gradients that each
+  /// carry 1/σ².
   [[nodiscard]] double sigma_power() const { return curvature_kind == Curvature::ef ? 4 : 2; }
-  /// Those of the chosen parameters.
+  /// Names of the parameters that have chosen weights, in the network's order.
   [[nodiscard]] std::vector<std::string> layer_names(const ParameterTable& parameters) const;
 
-  /// How the network's output and weights are laid out. Sums add up only if they agree on it.
+  /// Entries for the output's layout, the selection, the mix and the mask. Partial sums from shards, processes or a
+  /// checkpoint may be added only if these agree.
   [[nodiscard]] Record store_form() const;
-  /// Without a curvature, all the rest.
+  /// The fit as archive entries. The curvature is left out if it is null.
   [[nodiscard]] Record store() const;
-  /// `check_weights` sees the fingerprint before anything that presumes the network's parameters is read.
+  /// Reads what `store` wrote. `check_weights` gets the stored fingerprint before the selection and the curvature are
+  /// read, so that it can report a changed network before they fail to match it. Throws invalid_file.
   static Fit read(const Record& record, const Model& model,
                   const std::function<void(const Fingerprint&)>& check_weights);
 };
 
-/// Fit::audits, from what Fit::store gave.
+/// Reads only Fit::audits from a record that Fit::store wrote.
 Audit::Counts read_audits(const Record& fit);
 
-/// The batch size up to which a live network is replayed, and its stored form then runs.
+/// The largest batch size for which a live network is recorded when it is saved, and which the saved network then
+/// accepts: as many examples as fit in 64 MiB, from 5 to 512.
 std::int64_t largest_stored_batch(const Cost& cost);
 
 }  // namespace laplace::detail

@@ -197,7 +197,7 @@ void Stages::prepare() {
   fitter_ = stage_ == Stage::loss ? nullptr : fit_.mix.fitter(whole);
 }
 
-/// The first of these that does not hold yet, and that this fit would take.
+/// Advice for the notice of a long fit: the first speed-up that this fit allows and does not already use.
 std::string Stages::remedy_for_time(const Cost& cost) const {
   const bool is_new = earlier_ == nullptr;
   const auto passes = backward_passes(cost, demand_);

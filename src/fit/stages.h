@@ -11,39 +11,55 @@
 
 namespace laplace::detail {
 
-/// What each pass of a fit is for, and what follows from its sums. In order, and each only if it is needed: the loss
-/// alone, for the noise's ratios or to count the rows; a diagonal, to rank the weights; the structure's own passes.
+/// The state machine of a fit: it decides what each pass over the data computes, and turns the pass's sums into the
+/// next pass or the result. The stages run in this order, the first two only when needed:
+///
+///   loss       the loss alone, to find each output's noise level or to count the rows for `gp`
+///   ranking    the curvature's diagonal, to choose a subnetwork of the largest variances
+///   curvature  the structure's own passes
+///
+/// It reads no data itself. The driver calls `survey` and `begin`, then runs `task` and calls `end_pass` until
+/// `is_done`.
 class Stages {
  public:
-  /// With an `earlier` fit, its forms are kept, and its curvature, if it has one, is added to.
+  /// For an update or a merge, `earlier` is the fit to continue: its layout is kept, and any curvature it has is added
+  /// to. It is null for a new fit. `runner`, `options` and `earlier` must outlive this object.
   Stages(Runner& runner, const Options& options, const Fit* earlier, Hindsight hindsight = {});
 
+  /// Takes the names of the features, targets and classes from the data.
   void name_after(const Data::Description& data) { fit_.names = data; }
-  /// Learns the network from the first of `rows` rows.
+  /// Examines the network on `sample`, the first few examples. `rows` is the size of the data, if known.
   void survey(const Slice& sample, std::optional<std::int64_t> rows);
-  /// Prepares the first pass, or the one that `state` was taken in.
+  /// Prepares the first pass if `state` is empty, or else resumes the pass in which state() returned it.
   void begin(const Record& state);
 
   [[nodiscard]] const Fit& fit() const { return fit_; }
   [[nodiscard]] bool is_update() const { return earlier_ != nullptr; }
+  /// What the workers of the next pass must compute. It refers to members of this object.
   [[nodiscard]] Summing::Task task() const;
-  /// How many random rows the next pass reads; 0 for all.
+  /// Number of randomly chosen rows that the next pass reads, or 0 if it reads all.
   [[nodiscard]] std::int64_t subset_size() const;
-  /// Between a pass's batches.
+  /// Updates the estimate of the running time. Call it between batches.
   void observe(std::int64_t rows_done) { notice_.observe(rows_done, notes_.of_host); }
-  /// After a pass, or one that failed: adds the uses of the weights that its rows showed and the first ones did not to
-  /// `hindsight`. Returns the parameters that would then have other Kronecker factors.
+  /// Adds to `hindsight` the uses of weights that the last pass met but the first rows did not show, as when later rows
+  /// take another branch. Returns the names of the parameters whose Kronecker factors a restart would change. It may be
+  /// called after a pass that failed.
   std::vector<std::string> learn_later_uses(Hindsight& hindsight);
-  /// For parameters that learn_later_uses gave, if the fit cannot start again.
+  /// Warns that the parameters from learn_later_uses keep only their diagonal, for a fit that cannot restart.
   void warn_of_later_uses(const std::vector<std::string>& names);
 
-  /// Only a leader's fitter sees the sums. The others must then restore_fitter.
+  /// Takes a pass's total sums, and advances the fit. With several processes only the leader factorises, and the others
+  /// must then call restore_fitter. Throws invalid_data if the number of rows changed, or every target is ignored.
   void end_pass(Record sums, bool is_leader);
   [[nodiscard]] bool is_done() const { return fit_.curvature != nullptr; }
+  /// Adds the final warnings and hands over the fit. Throws weights_changed if the network changed while it was fitted.
   Fit result() &&;
 
+  /// What the finished passes found, for a checkpoint. `begin` resumes from it.
   [[nodiscard]] Record state() const;
+  /// What the leader sends to the other processes after a pass: the Fitter's state, or the finished curvature.
   [[nodiscard]] Record fitter_state() const;
+  /// Adopts the leader's fitter_state.
   void restore_fitter(const Record& state);
 
  private:
@@ -61,14 +77,14 @@ class Stages {
   Hindsight hindsight_;
   std::vector<std::shared_ptr<Audit>> audits_;  // one for each worker
   std::vector<std::string> later_paths_;        // Selection::paths, as all the rows show them
-  bool has_only_probabilities_ = false;
+  bool has_only_probabilities_ = false;         // every output of a classifier lay in [0, 1]
   FitNotes notes_;
   Fit fit_;
   std::optional<Slice> sample_;
   std::optional<std::int64_t> expected_rows_;
   std::optional<Survey> survey_;
   Stage stage_ = Stage::curvature;
-  Shape least_curved_;
+  Shape least_curved_;  // indices of the weights that the ranking stage chose
   std::unique_ptr<Fitter> fitter_;
   Demand demand_;
   TimeNotice notice_;

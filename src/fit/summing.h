@@ -10,29 +10,40 @@
 
 namespace laplace::detail {
 
-/// The device ran out of memory when part of a batch was already in the sums.
+/// Thrown when the device runs out of memory with part of a batch already added to the sums. The driver then repeats
+/// the pass with smaller batches.
 struct SpoiledSums {
-  std::int64_t rows;
+  std::int64_t rows;  ///< Size of the batch that failed.
 };
 
-/// The workers of one pass of a fit. Their sums are "rows", "beyond_probabilities", "totals/…" and "curvature/…".
+/// The per-batch work of one pass of a fit: it runs the network, evaluates the loss, and hands the batch to an
+/// Estimator. Each worker thread has its own partial sums, which end up in a Record under these keys:
+///
+///   rows                  the number of examples
+///   totals/…              the loss and the targets' statistics; see Totals
+///   curvature/…           the result of Estimator::take_sums
+///   beyond_probabilities  above 0 if a classifier gave any output outside [0, 1]
 class Summing {
  public:
+  /// What a pass computes. All that it refers to must outlive the Summing.
   struct Task {
     const Runner& runner;
     const Fit& fit;
     const Options& options;
-    const Fitter* fitter;  ///< Null for the totals alone.
+    const Fitter* fitter;  ///< Null in a pass that sums only the totals.
     const Demand& demand;
-    std::int64_t earlier_rows;                          ///< Of the fit that these rows are added to.
+    /// In an update, the number of rows already fitted; otherwise 0. It offsets the row numbers that key random draws.
+    std::int64_t earlier_rows;
     const std::vector<std::shared_ptr<Audit>>& audits;  ///< One for each worker.
   };
 
   explicit Summing(const Task& task);
 
-  /// On the slice's own thread. Throws SpoiledSums, and as Job::work may.
+  /// Adds a batch to the sums of Slice::worker. Calls for different workers may run at once. If memory runs out, it
+  /// throws c10::OutOfMemoryError while the batch can still be retried, and SpoiledSums once it cannot.
   void add(const Slice& slice);
-  /// Adds all that came since the last call to `sums`.
+  /// Adds every worker's partial sums to `sums`, and resets the workers. No `add` may be running. Throws invalid_data
+  /// if an input or an output was not finite.
   void empty_into(Record& sums);
 
  private:
@@ -50,18 +61,19 @@ class Summing {
   std::vector<std::optional<Worker>> workers_;
 };
 
-/// Whether Options::fast would pull back one random sum of an example's cotangents in place of them all.
+/// Whether the curvature and the structure allow a fast fit to backpropagate, for each example, one random combination
+/// of the root's vectors in place of all of them (Martens, Sutskever and Swersky, 2012).
 bool can_sample_root(const Options& options);
 inline bool samples_root(const Options& options) {
   return options.fast && can_sample_root(options);
 }
 
-/// What weighs a regression's squared errors; undefined for nothing.
+/// Weight of each output's squared error, 1 / noise_ratios²: [C]. Undefined if all outputs have one noise level.
 inline Tensor precisions_of(const Fit& fit) {
   return fit.noise_ratios.defined() ? fit.noise_ratios.pow(-2) : Tensor();
 }
 
-/// Floating-point sums become float64 on the CPU, so that adding many loses nothing.
+/// Returns `sums` on the CPU with floating-point entries as float64, so that adding many records loses no accuracy.
 Record widened(const Record& sums);
 
 }  // namespace laplace::detail

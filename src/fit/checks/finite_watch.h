@@ -6,12 +6,14 @@
 
 namespace laplace::detail {
 
-/// Looks out for NaN and infinity, and remembers the first row with one. On a GPU it does not wait for the answer.
+/// Finds the first row of a pass that has NaN or infinity in its input or output. On a GPU the answer stays on the
+/// device until `check`, so that batches need not wait for it.
 class FiniteWatch {
  public:
-  /// Inputs that came from the CPU were checked there. Throws invalid_data at once on the CPU.
+  /// Examines one batch. On the CPU it throws invalid_data at once, and looks at the inputs only if the output is not
+  /// finite, since InputForm::adapt has already checked them.
   void observe(const Tensors& inputs, const Tensor& output, std::int64_t first_row);
-  /// Throws invalid_data if any row so far was not finite.
+  /// Throws invalid_data, naming the row, if any row so far was not finite.
   void check() const;
 
  private:

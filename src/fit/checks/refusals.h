@@ -3,16 +3,20 @@
 #include <laplace/data.h>
 #include <laplace/options.h>
 
-/// Which fits read their data more than once, and so cannot be done in some ways. Each throws invalid_argument.
+/// Checks, before any data is read, that a fit can run in the way that was asked. Most concern fits of several passes:
+/// some structures, a noise level for each output, and a subnetwork of the largest variances.
 namespace laplace::detail {
 
-/// Refuses data that can be read only once, and a team or a checkpoint that cannot serve.
+/// Throws invalid_argument if a fit of several passes gets data that can be read only once, or has both a Team and a
+/// checkpoint. Also refuses `gp` in a Team, and a shard number that is out of range.
 void require_passes(const Options& options, const Data::Description& data);
 
-/// Whether require_shardable lets these options through.
+/// Whether the fit can be split into shards, which requires a single pass and no Team.
 bool can_be_sharded(const Options& options);
+/// Throws invalid_argument, with the reason, unless can_be_sharded holds and require_passes accepts the data.
 void require_shardable(const Options& options, const Data::Description& data);
 
+/// Throws invalid_argument if adding data to the fit would need the earlier rows again.
 void require_updatable(const Options& options);
 
 }  // namespace laplace::detail

@@ -11,34 +11,37 @@
 
 namespace laplace::detail {
 
-/// The inputs that the network was fitted with, and the way from a user's tensors to them.
+/// The names, dtypes and shapes of the inputs that the network was fitted with. It is learnt from a fit's first rows
+/// and stored in the archive. Every batch, in a fit or a prediction, goes through `adapt` on its way to the network.
 class InputForm {
  public:
   struct Input {
     std::string name;
     at::ScalarType dtype;
-    Shape shape;  ///< Of one example of the first batch.
+    Shape shape;  ///< Shape of one example in the fit's first batch, without the batch axis.
   };
 
-  /// Takes what the network records, and finds the rest by trying it on `sample`. Also settles OutputForm::merged.
-  /// Throws invalid_data.
+  /// Uses the dtypes and shapes that the model declares, and finds the rest by running candidates on `sample` until one
+  /// works. Also sets the runner's OutputForm::merged. Throws invalid_data.
   static InputForm learn(Runner& runner, const Inputs& sample, std::int64_t first_row, Notes& notes);
 
-  /// Throws invalid_data if the network records a shape that single items or pairs like those of `header` cannot have.
+  /// Rejects data early, from the shapes in its `header` alone. Throws invalid_data if they cannot match the shapes
+  /// that the model declares, either as single items or, for the reward likelihood, as pairs.
   static void check_header(const Model& model, const Inputs& header, Likelihood likelihood);
 
-  /// The tensors in the network's order, types and shapes, on its device. Those that come from the CPU are checked to
-  /// be finite. Throws invalid_data.
+  /// Converts a user's batch to the network's order of inputs, dtypes, shapes and device. Tensors that come from the
+  /// CPU are checked to be finite. Results are detached unless `keep_graph` is set. Throws invalid_data, numbering rows
+  /// from `first_row`.
   [[nodiscard]] Tensors adapt(const Inputs& given, const Runner& runner, std::int64_t first_row,
                               bool keep_graph = false) const;
 
-  /// Whether `given` has two items for each example, rather than one.
+  /// Whether each example in `given` is a pair of items, [N, 2, ...], and not a single item.
   [[nodiscard]] bool holds_pairs(const Inputs& given) const;
 
-  /// What to warn of if the network is a trace, and `given` has another size than it was traced with.
+  /// Returns a warning if the network is a TorchScript trace and `given` has another shape than it was traced with.
   [[nodiscard]] std::optional<std::string> size_warning(const Inputs& given, const Runner& runner) const;
 
-  /// Made-up inputs: numbers between 0 and 1, and `integer` for every integer.
+  /// A made-up batch of the fitted shapes. Real inputs are uniform in [0, 1], and integer inputs all equal `integer`.
   [[nodiscard]] Tensors synthetic(std::int64_t rows, std::int64_t integer, at::Device device) const;
 
   [[nodiscard]] const std::vector<Input>& inputs() const { return inputs_; }
@@ -49,13 +52,15 @@ class InputForm {
  private:
   [[nodiscard]] Tensors adapt_items(const Inputs& given, const Runner& runner, std::int64_t first_row,
                                     bool keep_graph) const;
-  /// For an example that is not of the fitted shape: another length or image size, where the network may take one.
+  /// The shape to give an example that does not match the fitted one, such as a longer sequence or a larger image.
+  /// Throws invalid_data if the network cannot take it.
   [[nodiscard]] Shape other_shape(std::size_t input, at::IntArrayRef given, const Runner& runner) const;
 
   std::vector<Input> inputs_;
 };
 
-/// The first or the second item of each pair. Throws invalid_data unless `pairs` are [N, 2, ...].
+/// Takes the first (`side` 0) or second (`side` 1) item of each pair, for the reward likelihood. Throws invalid_data
+/// unless every tensor is [N, 2, ...].
 Inputs items_of(Inputs pairs, std::int64_t side);
 
 }  // namespace laplace::detail

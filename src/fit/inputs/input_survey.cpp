@@ -35,7 +35,8 @@ std::vector<InputSpec> specs_for(const Model& model, const Inputs& sample) {
   return specs;
 }
 
-/// The likeliest first. Where the network does not say, an input is real, or else it holds indices, or else flags.
+/// The dtypes and shapes that an input might be meant to have, the likeliest first. Unless the model declares a dtype,
+/// an input is tried as real numbers, as indices and as flags.
 std::vector<Input> readings_of(const InputSpec& spec, const Tensor& values, at::ScalarType weights) {
   std::vector<at::ScalarType> types{weights, at::kLong, at::kBool};
   if (spec.dtype || values.is_complex()) {

@@ -4,8 +4,10 @@
 
 namespace laplace::detail {
 
-/// Warns if the network's first layer has a weight and a bias that the fit keeps apart, and `inputs` reach it far from
-/// 0. The data then settle little more than one sum of the two, and treating each as settled is badly overconfident.
+/// Warns if the first layer's inputs lie far from zero for their spread, while the structure treats that layer's weight
+/// and bias as independent (`diag`, `kron` and `ekfac`). The data then determine little more than one combination of
+/// the two, so ignoring their correlation is badly overconfident. `first_layer` has the indices of that layer's
+/// parameters, and `inputs` the fit's first rows.
 void warn_of_offset_inputs(const Runner& runner, const Fit& fit, const std::vector<std::size_t>& first_layer,
                            const Tensors& inputs, Notes& notes);
 

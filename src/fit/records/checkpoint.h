@@ -11,34 +11,37 @@
 
 namespace laplace::detail {
 
-/// Keeps a fit's progress in a file, and takes it up again. A resumed pass reads its first rows once more, but only to
-/// check that they are the ones in the sums.
+/// Saves a fit's partial sums to a file from time to time, and resumes from that file after an interruption. A resumed
+/// pass reads its first rows again, but only hashes them, to check that they are the rows in the saved sums.
 class Checkpointer {
  public:
-  /// Reads the file if there is one. Throws invalid_file if it is of another `source`.
+  /// Loads the file if it exists. `source` identifies the fit (see source_of), and `execution` must outlive this
+  /// object. Throws invalid_file if the file belongs to another fit, or io if its place cannot be written.
   Checkpointer(const Checkpoint& settings, Record source, const Execution& execution);
 
-  /// What earlier passes found; empty for a new fit.
+  /// The saved Stages::state; empty for a new fit.
   [[nodiscard]] Record stage() const { return saved_.part("stage"); }
-  /// Throws invalid_file unless the file's fit had this form too.
+  /// Throws invalid_file if the file was saved with another Fit::store_form than `form`.
   void require_form(const Record& form) const;
 
-  /// Gives the sums that the pass starts with.
+  /// Starts a pass, and returns the sums to continue from. They are empty unless this is the pass being resumed.
   Record begin_pass();
-  /// Passes the rows that are not yet in the sums to `add`. Safe from many threads.
+  /// Calls `add` with the rows of `slice` that are not in the saved sums. Thread-safe. The returned Delivery records
+  /// the rows' hashes, and throws invalid_file if they differ from the file's.
   Delivery see(const Slice& slice, const std::function<void(const Slice&)>& add, std::int64_t first_row_of_data);
   /// Throws invalid_file if the pass did not see the rows that the file and the earlier passes saw.
   void end_pass();
 
-  /// True at once after a cancellation.
+  /// Whether to save now: there are rows beyond those resumed, and the interval has passed or the user has cancelled.
   [[nodiscard]] bool is_due() const;
-  /// Throws io.
+  /// Replaces the file atomically. `form` is Fit::store_form, `stage` is Stages::state, and `sums` must cover exactly
+  /// the rows delivered so far in this pass. Throws io.
   void save(const Record& form, const Record& stage, const Record& sums);
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  /// Of some rows, in any order.
+  /// The number of some rows and the sum of their hashes, which does not depend on their order or batching.
   struct Digest {
     std::int64_t rows = 0;
     std::uint64_t hash = 0;
@@ -54,8 +57,8 @@ class Checkpointer {
   const Execution& execution_;
   Record saved_;
   Digest resumed_;  // the rows of this pass that the file's sums hold
-  Digest seen_;
-  Digest whole_;  // an earlier pass
+  Digest seen_;     // the rows delivered so far in this pass
+  Digest whole_;    // all the rows of the previous pass; zero during the first
   Clock::time_point saved_at_ = Clock::now();
 };
 

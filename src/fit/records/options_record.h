@@ -6,20 +6,21 @@
 
 #include "core/record.h"
 
+/// Resolves the defaults in a fit's Options, and stores the options in archives, shards and checkpoints.
 namespace laplace::detail {
 
-/// With the default filled in.
+/// Options::structure, or the likelihood's default structure if that is not set.
 Structure structure_of(const Options& options);
 
-/// How a fit ends.
+/// The options that govern the tuning at the end of a fit: prior, noise, temperature and link.
 Tuning tuning_of(const Options& options);
 
-/// All but the execution: what a loaded object needs to be fitted again in the same way.
+/// Stores all options except Options::execution, so that a loaded object can be fitted again in the same way.
 Record store_options(const Options& options);
-/// The result is still to be validated. Throws invalid_file.
+/// Reads what store_options wrote. The caller must still validate the result. Throws invalid_file.
 Options read_options(const Record& record);
 
-/// Writes an archive, a shard or a checkpoint, for the oldest readers that would understand all its entries.
+/// Writes an archive, a shard or a checkpoint, marked with the oldest format version that covers all its entries.
 void write_fit_file(const std::filesystem::path& path, const Record& record);
 
 }  // namespace laplace::detail

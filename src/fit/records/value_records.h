@@ -10,7 +10,7 @@
 #include "core/record.h"
 #include "core/text.h"
 
-/// The public value types, as entries of an archive.
+/// Converts the public API's messages and enumerations to and from archive entries. The readers throw invalid_file.
 namespace laplace::detail {
 
 inline Record store_messages(const std::vector<Message>& messages) {
@@ -37,6 +37,7 @@ inline std::vector<Message> read_messages(const Record& record) {
   return messages;
 }
 
+/// Reads an enumerator that is stored by name under `key`. For an unknown name, the error advises an upgrade.
 template <typename Enum>
 Enum read_name(const Record& record, const std::string& key) {
   const auto& name = record.string(key);
