@@ -38,7 +38,7 @@ struct Batch {
   at::Tensor targets{};  ///< [N, ...], as Likelihood describes; or undefined.
 };
 
-/// Part `index`, from 0, of `count` contiguous parts of a data set.
+/// One of `count` contiguous parts of a data set, for work that is split among jobs. `index` counts from 0.
 struct Shard {
   std::int64_t index = 0;
   std::int64_t count = 1;
@@ -46,8 +46,11 @@ struct Shard {
 
 namespace detail {
 
+/// Stacks single examples along a new axis 0. Throws invalid_data if there are none, or their inputs or shapes differ.
 LAPLACE_API Batch stack_examples(const std::vector<Batch>& examples);
 
+/// Converts one item of a user's range: a Batch, a tensor of inputs, a torch::data::Example, a list of single examples,
+/// or an (inputs, targets) pair.
 template <typename Item>
 Batch to_batch(const Item& item) {
   if constexpr (std::convertible_to<Item, Batch>) {
@@ -74,7 +77,9 @@ concept Iterable = requires(T& batches) { batches.begin() != batches.end(); };
 
 }  // namespace detail
 
-/// A data set, read as a sequence of batches. The library regroups them, so their sizes do not matter.
+/// A data set to fit, tune, predict or evaluate on, read as a sequence of batches. It converts from tensors, a
+/// torch::data loader or any range of batches, and read_data in io.h makes one from a file. The library regroups the
+/// batches, so their sizes do not matter. A row is one example.
 class LAPLACE_API Data {
  public:
   /// Receives one batch.
@@ -83,16 +88,16 @@ class LAPLACE_API Data {
   /// What is known of a data set before it is read.
   struct Description {
     std::string name{};                        ///< For messages, such as a file's path.
-    std::optional<std::int64_t> rows{};        ///< For progress reports only: the rows that are seen count.
-    std::int64_t first_row = 0;                ///< The first row's number, in a part of a larger set.
+    std::optional<std::int64_t> rows{};        ///< Only for progress reports; a fit counts the rows that it reads.
+    std::int64_t first_row = 0;                ///< For a shard, the index of its first row in the whole data set.
     bool repeatable = true;                    ///< Whether it can be read more than once.
-    std::vector<std::string> feature_names{};  ///< A table's input columns. A fit keeps them.
-    std::vector<std::string> target_names{};   ///< A table's target columns. A fit keeps them.
-    std::vector<std::string> class_names{};    ///< The classes in output order. A fit keeps them.
+    std::vector<std::string> feature_names{};  ///< A table's input columns. Kept in the fit's Summary.
+    std::vector<std::string> target_names{};   ///< A table's target columns. Kept in the fit's Summary.
+    std::vector<std::string> class_names{};    ///< The classes in output order. Kept in the fit's Summary.
     Shard shard{};                             ///< Which part of a larger set this is.
-    std::string checksum{};                    ///< Of that whole set. Shards and checkpoints must agree on it.
-    /// Tensors with no rows, in the form of every batch. A wrong or oversized shape is then refused before a row is
-    /// read.
+    std::string checksum{};                    ///< Identifies the whole set. Shards and checkpoints must agree on it.
+    /// Optional: a batch with no rows, but with the names, types and other sizes of every batch. It lets the library
+    /// refuse a wrong or oversized shape before any row is read.
     Batch header{};
   };
 
@@ -100,8 +105,8 @@ class LAPLACE_API Data {
   /// Throws invalid_data if their numbers of rows differ.
   Data(Inputs inputs, at::Tensor targets);
 
-  /// Any source: `read` passes each batch, in order, to the visitor that it is given.
-  /// Throws invalid_argument if it is null.
+  /// A source of your own. Each pass over the data calls `read`, which must hand each batch, in order, to the visitor
+  /// that it is given. Throws invalid_argument if `read` is null.
   Data(std::function<void(const Visitor&)> read, Description description);
 
   /// A torch::data loader, or any range of Batch, torch::data::Example or (inputs, targets) pairs.
@@ -115,9 +120,10 @@ class LAPLACE_API Data {
     }
   }
 
-  /// What torch::data::make_data_loader returns, by the same rule.
+  /// Borrows a loader from torch::data::make_data_loader, which must outlive this object.
   template <detail::Iterable Loader>
   Data(const std::unique_ptr<Loader>& loader) : Data(*loader) {}
+  /// Takes ownership of a loader from torch::data::make_data_loader.
   template <detail::Iterable Loader>
   Data(std::unique_ptr<Loader>&& loader) {
     read_from(std::shared_ptr<Loader>(std::move(loader)));
@@ -126,7 +132,6 @@ class LAPLACE_API Data {
   /// Passes each batch to `visit`. Throws what the source or `visit` throws.
   void for_each(const Visitor& visit) const { read_(visit); }
 
-  /// What is known without reading.
   [[nodiscard]] const Description& description() const { return description_; }
 
  private:

@@ -23,12 +23,12 @@ enum class ErrorCode {
   internal,             ///< LibTorch or this library failed in another way.
 };
 
-/// The one exception that the library throws. The message gives the place, the value and the remedy.
+/// The one exception type that the library throws. Its message says where the fault is, what was found and what to do.
 class LAPLACE_API Error : public std::runtime_error {
  public:
   Error(ErrorCode code, const std::string& message) : std::runtime_error(message), code_(code) {}
 
-  /// For programs to act on. The message is for people, and may change.
+  /// The kind of failure. Programs should act on this code: the message is for people, and may change.
   [[nodiscard]] ErrorCode code() const noexcept { return code_; }
 
  private:

@@ -7,41 +7,49 @@
 
 namespace laplace {
 
-/// Points to draw. Where they stand for bins, `weight` is each bin's share of the terms.
+/// The points (x[i], y[i]) of a plot. A curve of "a against b" has a as y and b as x.
 struct Curve {
   std::vector<double> x{};
   std::vector<double> y{};
-  std::vector<double> weight{};
+  std::vector<double> weight{};  ///< If the points stand for bins, the fraction of the data in each; else empty.
 };
 
-/// How well one predictor does. Scores and curves that the likelihood lacks are empty.
+/// How well one predictor does on labelled data. A prediction here is one output vector: an example's, a token's or a
+/// pixel's. Scores and curves that do not apply to the likelihood are empty.
 struct Scores {
-  double nll = 0;                       ///< Mean over terms.
-  std::optional<double> accuracy{};     ///< Classes.
-  std::optional<double> ece{};          ///< Classes: expected calibration error, in 15 equal bins of confidence.
-  std::optional<double> brier{};        ///< Classes: summed over classes, mean over terms.
-  std::optional<double> rmse{};         ///< Regression.
-  std::optional<double> coverage_95{};  ///< Regression: the share of targets in the central 95% interval.
-  /// With unfamiliar data: how well entropy, or variance in regression, tells its examples from the familiar ones.
+  double nll = 0;                    ///< Negative log likelihood in nats, as a mean over the predictions.
+  std::optional<double> accuracy{};  ///< Classifiers: from 0 to 1.
+  std::optional<double> ece{};       ///< Classifiers: expected calibration error, in 15 equal bins of confidence.
+  std::optional<double> brier{};     ///< Classifiers: Brier score, summed over classes and averaged over predictions.
+  std::optional<double> rmse{};      ///< Regression: root mean squared error.
+  std::optional<double> coverage_95{};  ///< Regression: the fraction of targets in the central 95% interval.
+  /// Only with unfamiliar data: the area under the ROC curve for telling its examples from the labelled ones by their
+  /// entropy, or in regression their variance. 0.5 is chance, and 1 is perfect.
   std::optional<double> auroc{};
 
-  Curve reliability{};            ///< Classes: accuracy against mean confidence, in the bins of `ece`.
-  Curve confidence{};             ///< Classes: the share of terms against the middle of those bins.
-  Curve unfamiliar_confidence{};  ///< The same for the unfamiliar data.
-  Curve error_by_coverage{};      ///< Error rate, or RMSE, against the share of the most certain terms that is kept.
-  Curve coverage_by_level{};      ///< Regression: the share of targets in a central interval against its level.
-  Curve error_by_deviation{};     ///< Regression: RMSE against the predicted deviation, in bins of equal weight.
+  Curve reliability{};  ///< Classifiers: accuracy against mean confidence, in the bins of `ece`.
+  /// Classifiers: a histogram of confidence on the labelled data, as the fraction of predictions against the middle of
+  /// each of 15 equal bins.
+  Curve confidence{};
+  Curve unfamiliar_confidence{};  ///< Classifiers: a histogram of confidence on the unfamiliar data, in 15 equal bins.
+  /// Error rate, or RMSE, against the fraction of predictions kept, the most certain first.
+  Curve error_by_coverage{};
+  Curve coverage_by_level{};   ///< Regression: the fraction of targets in a central interval against its level.
+  Curve error_by_deviation{};  ///< Regression: RMSE against the predicted standard deviation, in bins of equal count.
 };
 
-/// The plain network beside the posterior, on the same data.
+/// The result of Laplace::evaluate: the scores of the network alone and with the posterior, on the same data.
 struct Evaluation {
-  std::int64_t n_data = 0;  ///< Labelled rows.
-  Scores network{};         ///< In regression, its variance is its mean squared error on the training data.
-  Scores laplace{};
-  bool posterior_is_worse = false;  ///< By NLL, and by more than a thousandth of it.
-  std::string verdict{};            ///< Says which is better in plain words, and what to try if it is the network.
-  Curve evidence_by_prior{};        ///< Log evidence against Summary::prior_precision, scaled up and down.
-  Curve spectrum{};                 ///< The eigenvalues of the data's part of the precision against their rank.
+  std::int64_t n_data = 0;  ///< The number of labelled examples.
+  /// The network alone. In regression, its predictive variance is its mean squared error on the training data.
+  Scores network{};
+  Scores laplace{};                 ///< The network with the posterior.
+  bool posterior_is_worse = false;  ///< True if the posterior's NLL is above the network's by more than about 0.1%.
+  std::string verdict{};            ///< Says in plain words which is better, and what to try if the network is.
+  Curve evidence_by_prior{};  ///< Log evidence against the prior precision, from 0.001 to 1000 times the current one.
+  /// The positive eigenvalues of H / (σ²T), the data's part of the posterior precision, against their rank. The largest
+  /// has rank 1, and high ranks are thinned out.
+  Curve spectrum{};
 };
 
 }  // namespace laplace

@@ -10,7 +10,7 @@
 
 namespace laplace {
 
-/// What this build finds on this host.
+/// What this build of the library finds on this machine, for diagnosing an installation. `laplace doctor` prints it.
 struct HostReport {
   /// Names and values for people to read: versions, the instruction set, devices and their self-checks.
   std::vector<std::pair<std::string, std::string>> facts;
@@ -18,8 +18,8 @@ struct HostReport {
   bool healthy = true;
 };
 
-/// Examines the CPU and every GPU, and checks each one's routines against plain LibTorch.
-/// A device that fails is a fact in the report, not an exception.
+/// Examines the CPU and every GPU, and checks the library's numerical routines on each against LibTorch's own. A device
+/// that fails is described in the report, and does not cause an exception.
 LAPLACE_API HostReport examine_host();
 
 /// The current GPU if this build can use one, else the CPU.

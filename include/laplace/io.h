@@ -14,6 +14,8 @@
 #include <string_view>
 #include <vector>
 
+// Reading data sets from files, and writing predictions to files, as the command line does. docs/data.md describes the
+// formats. A table is a CSV or TSV file; the other formats hold tensors.
 namespace laplace {
 
 /// What read_data takes from a file. Names match whatever their letter case, spaces and underscores.
@@ -23,15 +25,18 @@ struct ReadOptions {
   std::vector<std::string> targets{};   ///< A table's target columns, or the tensor to use in place of `y`.
   std::vector<std::string> features{};  ///< The input columns or tensors. Empty means all that have no other use.
   std::vector<std::string> classes{};   ///< The classes in output order. A table's target may hold these names.
-  Data::Description fitted{};           ///< A fit's names. For a table they stand in for those above that are empty.
+  /// The feature, target and class names of an earlier fit. A table uses them wherever `features`, `targets` or
+  /// `classes` is empty.
+  Data::Description fitted{};
 
-  std::optional<std::int64_t> header{};  ///< A table's header line, from 1; 0 if it has none. Found unless given.
-  std::optional<char> decimal{};         ///< A table's decimal mark, '.' or ','. Found unless given.
+  std::optional<std::int64_t> header{};  ///< A table's header line, from 1; 0 if it has none. Detected unless given.
+  std::optional<char> decimal{};         ///< A table's decimal mark, '.' or ','. Detected unless given.
   std::vector<std::string> keep{};       ///< A table's columns to pass to `on_kept`, as text.
-  /// Gets those cells of each row, before the batch with that row is visited.
+  /// Receives each row's cells in the `keep` columns, before the batch with that row is visited.
   std::function<void(std::vector<std::string>)> on_kept{};
-  std::function<void(const Message&)> on_message{};  ///< Says what the reader inferred or passed over.
-  /// Gives only this part of the rows; the parts' sizes differ by at most one. Also sets Description::checksum.
+  std::function<void(const Message&)> on_message{};  ///< Receives notes on what the reader inferred or left out.
+  /// Reads only this part of the file's rows; the parts' sizes differ by at most one. Also makes read_data compute
+  /// Data::Description::checksum.
   std::optional<Shard> shard{};
 };
 
@@ -39,37 +44,42 @@ struct ReadOptions {
 /// The result knows its number of rows. Opening and reading throw invalid_file, invalid_data or invalid_argument.
 LAPLACE_API Data read_data(const std::filesystem::path& path, const ReadOptions& options = {});
 
-/// Some rows of one named result: numbers, or in a table text.
+/// Some rows of one named result, such as "mean", for a Writer. It holds either numbers or text, and only a table can
+/// store text.
 struct Field {
   std::string name{};
-  at::Tensor values{};                ///< [rows, ...]. Undefined for text.
-  std::vector<std::string> labels{};  ///< What a table calls the values of one row, in place of their positions.
-  std::vector<std::string> text{};    ///< One for each row.
+  at::Tensor values{};  ///< [rows, ...]. Undefined for text.
+  /// Names for the values within a row, for a table's column titles: "probs_cat" in place of "probs_0". May be empty.
+  std::vector<std::string> labels{};
+  std::vector<std::string> text{};  ///< One string for each row, if `values` is undefined.
 };
 
-/// Where some results came from, if they are one part of a job. The file keeps it for merge_results.
+/// Identifies the results for one shard of a data set. A Writer stores it in the file, so that merge_results can check
+/// that all parts belong to one job.
 struct ResultPart {
-  Data::Description data{};         ///< Its shard and checksum count.
-  std::filesystem::path archive{};  ///< Its content counts.
-  std::string settings{};           ///< All else that the parts must agree on, in words for an error message.
+  Data::Description data{};         ///< The data that was predicted on. Only its shard and checksum are used.
+  std::filesystem::path archive{};  ///< The archive that made the predictions. A checksum of its content is stored.
+  std::string settings{};           ///< Any other settings that all parts must share, worded for an error message.
 };
 
 namespace detail {
 class Sink;
 }
 
-/// Writes results some rows at a time. A file appears, whole, at commit; until then an existing one stays as it is.
+/// Writes results to a file or a stream, some rows at a time. A file appears whole at commit; until then any existing
+/// file of that name is unchanged.
 class LAPLACE_API Writer {
  public:
-  /// A .safetensors, .npz, .csv or .tsv file that will hold `rows` rows. Throws invalid_argument or io.
+  /// Starts a .safetensors, .npz, .csv or .tsv file that will hold `rows` rows. Throws invalid_argument or io.
   Writer(const std::filesystem::path& path, std::int64_t rows, const std::optional<ResultPart>& part = {});
-  /// CSV to a stream, which must outlive this object. Throws invalid_argument.
+  /// Writes `rows` rows as CSV to a stream, which must outlive this object. Throws invalid_argument.
   Writer(std::ostream& stream, std::int64_t rows, const std::optional<ResultPart>& part = {});
   Writer(Writer&& other) noexcept;
   Writer& operator=(Writer&& other) noexcept;
   ~Writer();
 
-  /// Each call gives the same fields, with the same types and shapes but for the rows. Throws invalid_argument or io.
+  /// Appends rows. Every call must give the same fields, with the same types and shapes apart from the number of rows.
+  /// Throws invalid_argument or io.
   void write(const std::vector<Field>& fields);
   /// Ends the output. Throws invalid_argument unless all rows were written, or io.
   void commit();
@@ -78,15 +88,16 @@ class LAPLACE_API Writer {
   std::unique_ptr<detail::Sink> sink_;
 };
 
-/// Joins files that were written with a ResultPart, in any order, into what one Writer would have written, and returns
-/// the number of rows. Throws invalid_file, naming a part that is missing, repeated or of another job, or as Writer
-/// does.
+/// Joins files that were written with a ResultPart, given in any order, into the file that one Writer would have
+/// written for all rows. Returns the number of rows.
+/// Throws invalid_file, naming a part that is missing, repeated or of another job, or as Writer does.
 LAPLACE_API std::int64_t merge_results(const std::vector<std::filesystem::path>& parts,
                                        const std::filesystem::path& path);
-/// The same, as CSV to a stream.
+/// Joins files that were written with a ResultPart into CSV on `stream`, and returns the number of rows. Throws as the
+/// overload with a path does.
 LAPLACE_API std::int64_t merge_results(const std::vector<std::filesystem::path>& parts, std::ostream& stream);
 
-/// Replaces a file all at once, or leaves it as it is. Throws invalid_argument or io.
+/// Writes `bytes` to a file atomically: after a failure, any existing file is unchanged. Throws invalid_argument or io.
 LAPLACE_API void write_file(const std::filesystem::path& path, std::string_view bytes);
 
 }  // namespace laplace

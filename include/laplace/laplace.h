@@ -18,101 +18,131 @@
 
 namespace laplace {
 
-/// A Gaussian posterior over some of a trained network's weights, and the predictions that follow from it.
+/// A Gaussian posterior over some of a trained network's weights, and the predictions that follow from it. Construct it
+/// from a network, call fit on the training data, and then call predict.
 ///
-/// The posterior's mean is the trained weights θ, and its precision is P = H / (σ²T) + δI, with H the curvature of the
-/// loss, σ the noise, T the temperature and δ the prior precision. An output with Jacobian J has covariance J P⁻¹ Jᵀ.
+/// This is the Laplace approximation (MacKay, 1992), with predictions from the network linearised in its weights (Foong
+/// et al., 2019; Immer, Korzepa and Bauer, 2021):
 ///
-/// The network always runs in evaluation mode and is left as it was found. Its device is read from its parameters at
-/// each call, and is stored nowhere. Const calls are safe from many threads. N below counts examples.
+///   weights ~ N(θ, P⁻¹),   P = H / (σ²T) + δI
+///   output  ~ N(f(x), J P⁻¹ Jᵀ)
 ///
-/// A failure throws laplace::Error and leaves the object as it was. What a callback throws passes through, except that
-/// c10::Error becomes the code internal, and std::bad_alloc too_large. Beside the codes that each call names, one that
-/// needs a fit throws not_fitted before it. One that runs the network throws weights_changed if the network was trained
-/// since, invalid_data for wrong inputs or targets, too_large, numerical or cancelled. One that writes a file throws
-/// invalid_argument for a path that cannot name a new file, and io if the writing fails.
+/// θ is the trained values of the weights that Options::weights chooses, H the curvature of the training loss, σ the
+/// observation noise (1 except in regression), T the temperature, δ the prior precision, and J the Jacobian of the
+/// network's output f(x) in θ. The evidence is the marginal likelihood of the training data under this approximation.
+/// In the shapes below, N counts examples and |θ| the chosen weights.
+///
+/// The network always runs in evaluation mode and is left as it was found. Each call runs on the device that holds the
+/// network's parameters at that time. Const calls are safe from many threads.
+///
+/// A failure throws laplace::Error and leaves the object as it was. Each call names its own error codes, and these
+/// apply throughout:
+/// - A call that needs a fit throws not_fitted if there is none yet.
+/// - A call that runs the network may throw weights_changed if the weights have changed since the fit, invalid_data for
+///   wrong inputs or targets, too_large, numerical or cancelled.
+/// - A call that writes a file throws invalid_argument if the path cannot name a new file, and io if the writing fails.
+///
+/// An exception from a callback passes through, except that c10::Error becomes an Error with the code internal, and
+/// std::bad_alloc one with too_large.
 class LAPLACE_API Laplace {
  public:
-  /// Shares the network, and runs nothing yet. Throws invalid_argument for options that are out of range or contradict
-  /// each other.
+  /// Shares ownership of the network, and does not run it yet. Throws invalid_argument for options that are out of
+  /// range or contradict each other.
   explicit Laplace(Network network, Options options = {});
   /// An object that was moved from can only be assigned to or destroyed.
   Laplace(Laplace&& other) noexcept;
   Laplace& operator=(Laplace&& other) noexcept;
   ~Laplace();
 
-  /// Fits the curvature on the training data, then tunes δ and σ by the evidence unless Options gave them.
-  /// Replaces any earlier fit. Throws unsupported_network, or invalid_argument if the options do not suit the network.
+  /// Computes the curvature H on the training data, then tunes the prior precision and the noise to maximise the
+  /// evidence, unless Options gave them. Replaces any earlier fit.
+  /// Throws unsupported_network, or invalid_argument if the options do not suit the network.
   void fit(const Data& data);
-  /// Short for fit(Data(inputs, targets)). Likelihood gives the targets' shape.
+  /// Fits on tensors in memory: short for fit(Data(inputs, targets)). See Likelihood for the targets' shape.
   void fit(Inputs inputs, at::Tensor targets);
-  /// Adds more data to the fit, and tunes as fit does: the result is that of one fit on everything.
-  /// Throws as fit does, and invalid_argument unless the structure is diag, kron, full or a mix of them, and the noise
-  /// is shared.
+  /// Adds more training data to the fit and tunes again, with the result of one fit on the old and new data together.
+  /// The old data is not needed. Any tuning on held-out data is lost.
+  /// Throws as fit does, and invalid_argument unless the structure is diag, kron, full or a mix of them, with
+  /// Noise::shared.
   void update(const Data& data);
-  /// Reads one Data::Description::shard, and writes its share of the fit, with the network, for merge. Throws
-  /// invalid_argument for a fit that needs several passes, and as fit does.
+  /// Fits on one part of a data set, which Data::Description::shard identifies, and writes the partial sums and the
+  /// network to `path`. laplace::merge joins the files of all parts into a posterior; this object does not change.
+  /// Throws as fit does, and invalid_argument if the options need more than one pass over the data.
   void fit_shard(const Data& data, const std::filesystem::path& path) const;
 
-  /// Trains the network by the evidence: `run_epoch` takes the optimiser's steps, and between epochs a fit on `data`
-  /// moves each parameter's prior precision. Ends with the weights and the fit of the epoch with the best evidence.
-  /// Throws invalid_argument for a given prior precision, a checkpoint, or data that can be read only once; and as fit
-  /// does. The weights are then as `run_epoch` left them.
+  /// Trains the network while tuning its prior by the evidence (Immer et al., ICML 2021). `run_epoch` takes the
+  /// optimiser's steps for one epoch. Between epochs, a fit on `data` updates the noise and the prior precision of each
+  /// parameter tensor. The network ends with the weights of the epoch with the highest evidence, and this object with
+  /// that epoch's fit.
+  /// Throws as fit does, and invalid_argument if Options has a prior precision or a checkpoint, or if `data` can be
+  /// read only once. After a failure the weights are as `run_epoch` left them.
   Trained train(const Data& data, const std::function<void(const Epoch&)>& run_epoch, const Training& training = {});
-  /// ½ (θ − θ̂)ᵀ P (θ − θ̂), with θ̂ the weights as they are now: the prior for training on a next task.
-  /// It stays valid as the network changes, and outlives this object. Throws invalid_argument for Structure::sampled.
+  /// The posterior as a regulariser for training on a next task (Kirkpatrick et al., 2017). The returned function gives
+  /// ½ (w − θ)ᵀ P (w − θ), with w the network's weights when it is called, θ the fitted weights and P the posterior's
+  /// precision. It stays valid as the network is trained, and may outlive this object.
+  /// Throws invalid_argument for Structure::sampled.
   [[nodiscard]] Penalty penalty() const;
 
-  /// Tunes by the evidence, without data, in place of any earlier tuning. Throws invalid_argument.
+  /// Tunes the prior precision and the noise to maximise the evidence, which needs no data. Replaces any earlier
+  /// tuning. Throws invalid_argument for values in `tuning` that are out of range or contradict each other.
   void tune(const Tuning& tuning = {});
-  /// The same by the NLL of held-out data, in one pass over it. For classes it also fits Summary::exponent.
+  /// Tunes the prior precision and the noise by the negative log likelihood of the held-out data `validation`, which is
+  /// read once. For a classifier it also fits Summary::exponent. Replaces any earlier tuning.
   void tune(const Data& validation, const Tuning& tuning = {});
-  /// Replaces the prior, and tunes nothing. Later tuning keeps its mean. Throws invalid_argument; only diag, full and
-  /// lowrank take a precision for each weight.
+  /// Replaces the prior, and tunes nothing. Later tuning keeps the prior's mean. Throws invalid_argument for a wrong
+  /// size or value, or for a precision for each weight unless the structure is diag, full or lowrank.
   void set_prior(const Prior& prior);
 
   /// The linearised predictive distribution for `inputs`, each [N, ...]. Throws invalid_argument for options that the
   /// likelihood does not take.
   [[nodiscard]] Prediction predict(const Inputs& inputs, const PredictOptions& options = {}) const;
-  /// The same for more data than memory holds: `receive` gets the predictions in order, some rows at a time.
+  /// Predicts on more data than memory holds. `receive` gets the predictions on the calling thread, some rows at a time
+  /// and in the order of the data.
   void predict(const Data& data, const std::function<void(const Prediction&)>& receive,
                const PredictOptions& options = {}) const;
-  /// The covariance of all M values in Prediction::mean, flattened, across examples too: [M, M].
+  /// The covariance between all outputs of all examples in `inputs`: [M, M], where M counts the values of
+  /// Prediction::mean, in flattened order. It does not include observation noise.
   [[nodiscard]] at::Tensor joint_covariance(const Inputs& inputs) const;
 
-  /// The chosen weights θ, flattened in the order of named_parameters(): [|θ|].
+  /// The trained values θ of the chosen weights, flattened in the order of named_parameters(): [|θ|].
   [[nodiscard]] at::Tensor weights() const;
-  /// Draws of θ from the posterior: [count, |θ|]. Throws invalid_argument unless `count` is positive.
+  /// Draws of the chosen weights from the posterior, in the order of weights(): [count, |θ|]. Throws invalid_argument
+  /// unless `count` is positive.
   [[nodiscard]] at::Tensor sample_weights(std::int64_t count, std::uint64_t seed = 0) const;
-  /// The outputs under the draws that sample_weights gives for the same seed: [count, N, ...]. Throws as that does.
+  /// The network's outputs for `inputs` under each of the draws that sample_weights(count, seed) gives:
+  /// [count, N, ...]. Throws invalid_argument unless `count` is positive.
   [[nodiscard]] at::Tensor sample_outputs(const Inputs& inputs, std::int64_t count, std::uint64_t seed = 0,
                                           Through through = Through::linearisation) const;
   /// The posterior's log density at `weights`, [..., |θ|], as float64 [...]. Autograd can differentiate it.
   /// Throws invalid_argument for another shape, and for Structure::sampled.
   [[nodiscard]] at::Tensor log_density(const at::Tensor& weights) const;
 
-  /// The log evidence under the current prior and noise.
+  /// The Laplace estimate of the log evidence, log p(training data), under the current prior and noise.
   [[nodiscard]] double log_marginal_likelihood() const;
-  /// Scores the plain network and the posterior on labelled data, and on telling it from `unfamiliar` inputs.
-  /// Throws as predict does.
+  /// Scores the network alone and with the posterior, on labelled `data`. With `unfamiliar` (out-of-distribution
+  /// inputs, which need no targets), also scores how well uncertainty tells the two sets apart. Throws as predict does.
   [[nodiscard]] Evaluation evaluate(const Data& data, const std::optional<Data>& unfamiliar = {},
                                     const PredictOptions& options = {}) const;
   /// What was fitted and tuned, how each parameter was treated, and every message so far.
   [[nodiscard]] Summary summary() const;
 
-  /// Writes the whole object, network included, atomically. Throws unsupported_network if the network cannot be
-  /// stored; fit warns of that on its first batch.
+  /// Writes the posterior and the network to one archive, for laplace::load. The file appears whole or not at all.
+  /// Throws unsupported_network if the network cannot be stored; fit warns of that on its first batch.
   void save(const std::filesystem::path& path) const;
   /// Writes the posterior without the network, for load_posterior.
   void save_posterior(const std::filesystem::path& path) const;
-  /// Repeats the synthetic predictions that save stored. Throws invalid_argument unless the object is as it was loaded.
+  /// Checks that this host computes what the host that saved the archive did, by repeating the predictions for
+  /// synthetic inputs that the archive stores. Throws invalid_argument unless the object was loaded, and not fitted or
+  /// tuned since; and unsupported_network if no such predictions could be stored.
   [[nodiscard]] Verification verify() const;
 
-  /// Where the network's parameters are now. Throws unsupported_network if there are none, or they are on two devices.
+  /// The device that holds the network's parameters now. Throws unsupported_network if there are no parameters, or they
+  /// are on several devices.
   [[nodiscard]] at::Device device() const;
   /// Moves the network, as its module's own to() does. Throws unavailable_device.
   void to(at::Device device);
-  /// Replaces Options::execution, which a loaded object starts without. Throws invalid_argument.
+  /// Replaces Options::execution. Archives do not store it, so a loaded object starts with the defaults.
+  /// Throws invalid_argument for a value that is out of range.
   void set_execution(Execution execution);
 
  private:
@@ -126,17 +156,18 @@ class LAPLACE_API Laplace {
   std::unique_ptr<State> state_;
 };
 
-/// Reads what Laplace::save wrote, and checks every byte. Runs no code from the file.
-/// Throws invalid_file or unavailable_device.
+/// Reads the network and the posterior that Laplace::save wrote, and puts the network on `device`. Verifies the file's
+/// checksums, and runs no code from it. Throws invalid_file or unavailable_device.
 LAPLACE_API Laplace load(const std::filesystem::path& path, at::Device device = at::kCPU);
 
-/// Reads the posterior from either kind of archive, onto a network that the caller built.
+/// Reads the posterior that Laplace::save or Laplace::save_posterior wrote, for a network that the caller built and
+/// that has the fitted weights.
 /// Throws weights_changed, naming the first parameter that differs from the fitted one, or invalid_file.
 LAPLACE_API Laplace load_posterior(const std::filesystem::path& path, const Network& network);
 
-/// Joins what Laplace::fit_shard wrote, in any order, and tunes as fit does.
-/// Throws invalid_file, naming a shard that is missing, repeated or of another fit; invalid_argument if
-/// there are none; or unavailable_device.
+/// Joins the files that Laplace::fit_shard wrote, given in any order, into the posterior of the whole data set, and
+/// tunes it as Laplace::fit does. Throws invalid_file, naming a shard that is missing, repeated or of another fit;
+/// invalid_argument if `paths` is empty; or unavailable_device.
 LAPLACE_API Laplace merge(const std::vector<std::filesystem::path>& paths, const Execution& execution = {},
                           at::Device device = at::kCPU);
 

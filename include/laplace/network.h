@@ -23,7 +23,9 @@ namespace detail {
 class Model;
 }
 
-/// A trained network: a live module, or one read from a file. Copies share it.
+/// A handle to the trained network that a Laplace object works on: a LibTorch module, a TorchScript module, or a
+/// network read from a file. Modules convert to it implicitly. The weights are shared, never copied, and copies of a
+/// Network refer to the same module.
 class LAPLACE_API Network {
  public:
   /// Runs the module on a batch. Axis 0 of each input, and of the result, counts the examples.
@@ -35,25 +37,29 @@ class LAPLACE_API Network {
       : Network(module, [net = module.get()](const auto& inputs) -> at::Tensor { return net->forward(inputs.at(0)); },
                 {"x"}) {}
 
-  /// The same in a holder, such as torch::nn::Sequential.
+  /// A module holder, such as torch::nn::Sequential, whose forward takes one tensor and returns one. Throws
+  /// invalid_argument if the holder is empty.
   template <typename Holder, typename = typename Holder::ContainedType>
   Network(const Holder& holder) : Network(holder.is_empty() ? nullptr : holder.ptr()) {}
 
-  /// A module with any other forward: `forward` calls it. `input_names` lets inputs be given by name.
+  /// A module whose forward has any other signature, with a function `forward` that calls it. `input_names` names that
+  /// function's inputs in order, so that data can give them by name.
   /// Throws invalid_argument if the module or `forward` is null.
   Network(std::shared_ptr<torch::nn::Module> module, Forward forward, std::vector<std::string> input_names = {});
 
-  /// The same in a holder.
+  /// A module holder, with a function `forward` that calls the module, and optional names for that function's inputs.
+  /// Throws invalid_argument if the holder is empty or `forward` is null.
   template <typename Holder, typename = typename Holder::ContainedType>
   Network(const Holder& holder, Forward forward, std::vector<std::string> input_names = {})
       : Network(holder.is_empty() ? nullptr : holder.ptr(), std::move(forward), std::move(input_names)) {}
 
-  /// A scripted or traced module. `output` picks from a tuple, by position, or from a dict or named tuple, by name.
-  /// Throws unsupported_network.
+  /// A scripted or traced module. If it returns several tensors, `output` picks one: by position from a tuple, or by
+  /// name from a dict or named tuple. Throws unsupported_network.
   Network(const torch::jit::Module& module, const std::string& output = {});
 
-  /// Reads a torch.export file (.pt2), a TorchScript file (.pt) or the network in an archive, onto the CPU.
-  /// `output` is as above. Throws invalid_file, unsupported_network, or invalid_argument for an unknown `output`.
+  /// Reads a torch.export file (.pt2), a TorchScript file (.pt) or the network that Laplace::save stored, onto the CPU.
+  /// If the network returns several tensors, `output` picks one, by position or by name.
+  /// Throws invalid_file, unsupported_network, or invalid_argument for an unknown `output`.
   /// TorchScript files can run code: load only those that you trust.
   static Network load(const std::filesystem::path& path, const std::string& output = {});
 

@@ -16,27 +16,48 @@
 
 namespace laplace {
 
-/// The loss that the network was trained with. A term is one output vector: an example's, a token's or a pixel's.
+/// The loss that the network was trained with. It is summed over output vectors: one for each example, or one for each
+/// token or pixel.
 enum class Likelihood {
-  classification,  ///< Cross-entropy. Targets are a class number for each term, or one-hot; -100 leaves it out.
-  regression,      ///< Squared error. Targets have the output's shape.
-  binary,          ///< Independent logits, so multi-label too. Targets lie in [0, 1] and have the output's shape.
-  /// Bradley-Terry preferences. The network scores one item; inputs are pairs [N, 2, ...], and a target is the
-  /// preferred item, 0 or 1. Predictions take single items or pairs.
+  /// Softmax cross-entropy. The target of an output vector is a class index or a one-hot vector. The index -100 leaves
+  /// that vector out, as for padding.
+  classification,
+  regression,  ///< Squared error, which is a Gaussian likelihood. Targets have the output's shape.
+  /// Sigmoid cross-entropy of each logit alone, for two classes or for several labels at once. Targets lie in [0, 1]
+  /// and have the output's shape.
+  binary,
+  /// Preferences between two items (Bradley and Terry, 1952). The network scores one item. Inputs to a fit are pairs
+  /// [N, 2, ...], and a target is the index of the preferred item, 0 or 1. Predictions take single items or pairs.
   reward,
 };
 
-/// What stands in for the Hessian of the loss.
+/// The matrix H that stands for the Hessian of the training loss in the chosen weights. Below, J is the Jacobian of one
+/// output vector in those weights, ℓ that vector's loss, and sums run over all output vectors of the data.
 enum class Curvature {
-  ggn,        ///< The generalised Gauss-Newton matrix: one backward pass for each output.
-  ef,         ///< The empirical Fisher: one backward pass for each term.
-  fisher_mc,  ///< An unbiased estimate of `ggn`: Options::mc_samples backward passes, whatever the output's size.
-  /// The Hessian itself, with negative eigenvalues set to zero. For diag, full or lowrank alone; or for any structure
-  /// in a last layer that gives the output, where it equals `ggn`.
+  /// The generalised Gauss-Newton matrix Σ Jᵀ Λ J, with Λ the Hessian of ℓ in the outputs (Schraudolph, 2002). It takes
+  /// one backward pass for each output.
+  ggn,
+  /// The empirical Fisher Σ ∇ℓ ∇ℓᵀ, at the data's own targets. It takes one backward pass for each output vector, and
+  /// can be far from the Hessian (Kunstner et al., 2019).
+  ef,
+  /// Σ ∇ℓ ∇ℓᵀ at targets drawn from the network's own predictions, an unbiased estimate of `ggn` (Martens and Grosse,
+  /// 2015). It takes Options::mc_samples backward passes, whatever the output's size.
+  fisher_mc,
+  /// The Hessian itself, with negative eigenvalues set to zero. It needs the structure diag, full or lowrank, unless
+  /// only a last layer that gives the output is chosen: there it equals `ggn`, and any structure works.
   hessian,
 };
 
-/// How a Gaussian over logits becomes probabilities. docs/mathematics.md has the formulas.
+/// How a Gaussian over a classifier's logits, with mean m and covariance S, becomes class probabilities. Each link
+/// approximates the expected softmax, or sigmoid. docs/mathematics.md has the formulas in full.
+/// - probit: the softmax of mᵢ / √(1 + π Sᵢᵢ / 8), which needs only the variances (MacKay, 1992; Gibbs, 1997).
+/// - pairwise: that scaling applied to each difference of two logits (Lu, Ie and Sha, 2020).
+/// - mc: the mean over PredictOptions::mc_samples draws of the logits.
+/// - bridge: the mean of a Dirichlet that is matched to the Gaussian (Hobbhahn, Kristiadi and Hennig, 2022).
+/// - bridge_norm: bridge, with m first divided by a multiple of the root of the mean variance.
+/// - centred: probit of the logits less their mean under softmax(m), so that an offset to all logits changes nothing.
+///
+/// Likelihood::binary does not take bridge, bridge_norm or centred.
 enum class Link { probit, pairwise, mc, bridge, bridge_norm, centred };
 
 /// How many prior precisions are tuned.
@@ -48,41 +69,50 @@ enum class PriorKind {
 /// How many noise levels a regression has.
 enum class Noise {
   shared,      ///< One for all outputs.
-  per_output,  ///< One for each output. The fit reads the data once more, to find their ratios.
+  per_output,  ///< One for each output. The fit reads the data once more, to find the ratios between the levels.
 };
 
-/// The weights that get a posterior. The others keep their trained values.
+/// Chooses the weights that get a posterior, called the chosen weights. The others stay fixed at their trained values.
+///
+/// subnetwork, largest_magnitude, largest_variance and random choose single weights (Daxberger et al., ICML 2021).
+/// Single weights do not form whole layers, so they need a structure other than kron and ekfac, such as
+/// Structure::full().
+///
 /// Laplace::fit throws invalid_argument for a name, an index or a count that the network does not have.
 class LAPLACE_API Weights {
  public:
-  /// Which of the functions below made it.
+  /// Names the factory function that made a Weights.
   enum class Kind { last_layer, all, matching, subnetwork, largest_magnitude, largest_variance, random };
 
   /// The last linear or convolution layer to run before the output, or the module called `name`.
   static Weights last_layer(std::string name = {});
   /// Every parameter that requires a gradient, or every parameter if none does.
   static Weights all();
-  /// Every parameter, frozen or not, whose name matches one of the shell-style patterns, such as "*.lora_*", or that
-  /// lies in a module of that name.
+  /// Every parameter, frozen or not, whose name matches one of the shell-style `patterns`, such as "*.lora_*". A
+  /// module's name as a pattern chooses all of that module's parameters.
   static Weights matching(std::vector<std::string> patterns);
-  /// Single weights, by their positions among all() flattened in the order of named_parameters(). These and the rules
-  /// below form no whole layers, so they need a structure other than kron and ekfac, such as Structure::full().
+  /// Single weights, by their indices into the weights of all(), flattened in the order of named_parameters().
   static Weights subnetwork(std::vector<std::int64_t> indices);
-  /// The same from a tensor. Throws invalid_argument unless it is a vector of integers.
+  /// Single weights, by a tensor of indices into the flattened weights of all(). Throws invalid_argument unless it is a
+  /// vector of integers.
   static Weights subnetwork(const at::Tensor& indices);
-  /// The same from a list in braces.
+  /// Single weights, by indices into the flattened weights of all(), as in `subnetwork({0, 5, 9})`.
   static Weights subnetwork(std::initializer_list<std::int64_t> indices);
   /// The `count` weights of largest magnitude among all(), or among matching(`patterns`). Ties go to the lower index.
   static Weights largest_magnitude(std::int64_t count, std::vector<std::string> patterns = {});
-  /// The same by the variance under a diagonal fit, which takes one more pass over the data.
+  /// The `count` weights of largest posterior variance among all(), or among matching(`patterns`). A diagonal fit ranks
+  /// them, which takes one more pass over the data.
   static Weights largest_variance(std::int64_t count, std::vector<std::string> patterns = {});
-  /// The same at random, by Options::seed.
+  /// `count` weights drawn at random, by Options::seed, from all() or from matching(`patterns`).
   static Weights random(std::int64_t count, std::vector<std::string> patterns = {});
 
-  /// What it was made with; empty or 0 where that does not apply.
+  /// The factory function that made this choice.
   [[nodiscard]] Kind kind() const { return kind_; }
+  /// The patterns, or the module's name for last_layer; empty if none were given.
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
+  /// The indices given to subnetwork; empty for every other kind.
   [[nodiscard]] const std::vector<std::int64_t>& indices() const { return indices_; }
+  /// The number of single weights to choose; 0 for last_layer, all and matching.
   [[nodiscard]] std::int64_t count() const { return count_; }
 
  private:
@@ -95,47 +125,60 @@ class LAPLACE_API Weights {
   std::int64_t count_ = 0;
 };
 
-/// The form in which the curvature is kept.
+/// The form in which the curvature H is stored. H has a row and a column for each chosen weight, so all but small
+/// problems need an approximation to it. docs/choosing.md compares the structures.
 class LAPLACE_API Structure {
  public:
-  /// Two Kronecker factors for each linear or convolution weight, and the exact diagonal for the rest.
+  /// Kronecker-factored curvature, or KFAC (Martens and Grosse, 2015; Ritter, Botev and Barber, 2018). Each linear or
+  /// convolution weight has its own block of H:
+  ///
+  ///   G ⊗ A,   A = mean of a aᵀ  [in, in],   G = sum of g gᵀ  [out, out]
+  ///
+  /// where a is the layer's input and g the gradient at its output. The layer's bias has the block G, and all other
+  /// parameters have their exact diagonal.
   static Structure kron() { return Structure("kron"); }
-  /// The eigenvectors of kron with the exact curvature along each, from a second pass over the data.
+  /// Eigenvalue-corrected KFAC (George et al., 2018): the eigenvectors of kron, with the exact curvature along each of
+  /// them. It takes a second pass over the data.
   static Structure ekfac() { return Structure("ekfac"); }
-  /// The exact diagonal.
+  /// The exact diagonal of H: one value for each weight.
   static Structure diag() { return Structure("diag"); }
-  /// The whole matrix. Memory grows with the square of the number of weights.
+  /// All of H. Memory grows with the square of the number of weights.
   static Structure full() { return Structure("full"); }
-  /// The `rank` largest eigenpairs, found in several passes over the data without forming the matrix.
+  /// H ≈ U diag(λ) Uᵀ, with its `rank` largest eigenvalues λ and their eigenvectors U [weights, rank]. Block Lanczos
+  /// finds them in several passes over the data, without forming H.
   static Structure lowrank(std::int64_t rank) { return Structure("lowrank", rank); }
-  /// A Gaussian process on `rows` random examples. Their inputs to the chosen layers are kept, and saved.
+  /// The linearised network as a Gaussian process, conditioned on `rows` random training examples (Khan et al., 2019).
+  /// Those examples' inputs to the chosen layers are kept, so a saved archive holds training data.
   static Structure gp(std::int64_t rows) { return Structure("gp", rows); }
-  /// No form at all: `count` draws from the posterior, found in many passes. Another prior needs another fit.
+  /// Stores `count` draws from the posterior in place of H (Antorán et al., 2023). Conjugate gradients finds them in
+  /// many passes over the data. The draws hold for one prior, so another prior needs another fit.
   static Structure sampled(std::int64_t count) { return Structure("sampled", count); }
-  /// The richest mix of full, kron and diag that fits Execution::memory. A note gives it before the work starts.
+  /// Lets the fit choose the richest mix of full, kron and diag that fits in Execution::memory. A Message reports the
+  /// choice before the work starts.
   static Structure automatic() { return Structure("auto"); }
 
-  /// By one of valid_names<Structure>(), for programs that read it from text. Laplace's constructor refuses an unknown
-  /// one.
+  /// Makes a structure from its name, for programs that read one from text. `size` is the argument of lowrank, gp or
+  /// sampled. Laplace's constructor refuses a name that is not among valid_names<Structure>().
   explicit Structure(std::string name, std::int64_t size = 0) : name_(std::move(name)), size_(size) {}
 
-  /// The same, except that the parameters whose names match the shell-style `pattern` form one group with the `other`
-  /// structure, as in `kron().with("head.*", full())`. The first match counts. Neither may be gp, sampled or automatic.
+  /// A copy of this structure in which the parameters whose names match the shell-style `pattern` form a group with the
+  /// structure `other`, as in `kron().with("head.*", full())`. A parameter joins the first group that it matches, and
+  /// the curvature between groups is taken as zero. Neither structure may be gp, sampled or automatic.
   /// Throws invalid_argument if `other` has groups of its own.
   [[nodiscard]] Structure with(std::string pattern, const Structure& other) const;
 
-  /// One call of with().
+  /// A group of parameters with a structure of its own, as added by with().
   struct Group {
-    std::string pattern;
-    std::string name;
-    std::int64_t size = 0;
+    std::string pattern;    ///< Shell-style, matched against parameter names.
+    std::string name;       ///< Structure::name() of the group's structure.
+    std::int64_t size = 0;  ///< Structure::size() of the group's structure.
   };
 
-  /// As on the command line, such as "kron".
+  /// The structure's name as the command line spells it, such as "kron".
   [[nodiscard]] std::string_view name() const { return name_; }
-  /// The number that the structure was made with, or 0.
+  /// The rank of lowrank, the examples of gp or the draws of sampled; 0 for other structures.
   [[nodiscard]] std::int64_t size() const { return size_; }
-  /// In the order of the calls.
+  /// The groups that with() added, in the order of the calls.
   [[nodiscard]] const std::vector<Group>& groups() const { return groups_; }
 
  private:
@@ -144,83 +187,95 @@ class LAPLACE_API Structure {
   std::vector<Group> groups_;
 };
 
-/// Something that the user should know, and that does not stop the work.
+/// A note or a warning for the user, which does not stop the work. Execution::on_message receives it.
 struct Message {
   enum class Level { note, warning };
   Level level = Level::note;
   std::string text{};
 };
 
-/// How far a pass over the data has come.
+/// How far a pass over the data has come. Execution::on_progress receives it.
 struct Progress {
-  std::string_view stage{};  ///< Such as "fit" or "predict". Valid during the callback.
+  std::string_view stage{};  ///< Such as "fit" or "predict". Valid only during the callback.
   std::int64_t rows_done = 0;
-  std::optional<std::int64_t> rows_total{};
+  std::optional<std::int64_t> rows_total{};  ///< Empty if the data does not know its size.
 };
 
-/// Where a fit keeps its progress. The same fit of the same rows, in the same order, goes on from there; any other
-/// throws invalid_file. A cancelled fit writes it too. Remove the file once the result is saved.
+/// A file in which a fit saves its progress, at intervals and when it is cancelled. A fit with the same network,
+/// options and rows, in the same order, resumes from the file; any other fit throws invalid_file. Remove the file once
+/// the result is saved.
 struct Checkpoint {
   std::filesystem::path path{};
-  double seconds = 300;  ///< Between two writes.
+  double seconds = 300;  ///< The interval between two writes.
 };
 
-/// Lets several processes make one fit, as under MPI. Each calls Laplace::fit with its own Data::Description::shard,
-/// and gets the posterior of all the rows. If one of them throws, the caller must end the others.
+/// Collective operations that let several processes make one fit together, as under MPI. Each process calls
+/// Laplace::fit with its own Data::Description::shard, and gets the posterior of all the rows. If one process throws,
+/// the caller must end the others.
 struct Team {
-  std::function<void(std::span<double>)> sum{};   ///< Replaces each value by its sum over the processes.
-  std::function<void(std::string&)> broadcast{};  ///< Replaces the bytes by those of the process with shard 0.
+  std::function<void(std::span<double>)> sum{};   ///< All-reduce: replaces each value by its sum over the processes.
+  std::function<void(std::string&)> broadcast{};  ///< Replaces the string by that of the process with shard 0.
 };
 
-/// How work is carried out. None of it is saved. Callbacks run on the calling thread.
+/// The resources and callbacks that a call works with. None of them is saved. Callbacks run on the calling thread.
 struct Execution {
   std::int64_t batch_size = 0;  ///< The most examples to run at once; 0 lets the library choose.
   std::int64_t memory = 0;      ///< Bytes of working memory; 0 means half of what the host or the device allows.
-  /// Runs the network under autocast to at::kBFloat16 or at::kHalf. Without it, the caller's own scope applies.
+  /// Runs the network under autocast to at::kBFloat16 or at::kHalf. If empty, the caller's own autocast state applies.
   std::optional<at::ScalarType> autocast{};
-  std::function<void(const Message&)> on_message{};  ///< Summary::messages keeps those about the fit too.
+  /// Receives each note and warning as it arises. Summary::messages also keeps those about the fit and its tuning.
+  std::function<void(const Message&)> on_message{};
   std::function<void(const Progress&)> on_progress{};
-  std::function<bool()> cancelled{};  ///< Asked between batches. True ends the call with ErrorCode::cancelled.
+  std::function<bool()> cancelled{};  ///< Polled between batches. True ends the call with ErrorCode::cancelled.
   std::optional<Checkpoint> checkpoint{};
   std::optional<Team> team{};
 };
 
-/// What to fit.
+/// What a Laplace object fits: the loss, the weights, the form of the curvature and the prior. The defaults give a
+/// Kronecker-factored posterior over a classifier's last layer.
 struct Options {
   Likelihood likelihood = Likelihood::classification;
   Weights weights = Weights::last_layer();
   std::optional<Structure> structure{};  ///< kron unless given; full for Likelihood::reward.
   Curvature curvature = Curvature::ggn;
-  Link link = Link::probit;                 ///< For classes. It is saved, and predictions use it.
-  std::optional<double> prior_precision{};  ///< Tuned by the evidence unless given.
-  std::optional<double> sigma_noise{};      ///< For regression. Tuned by the evidence unless given.
-  double temperature = 1;                   ///< Divides the log likelihood. Never tuned.
+  /// How a classifier's predictions turn logits into probabilities. It is saved with the fit.
+  Link link = Link::probit;
+  /// The precision δ of the prior N(0, I / δ) on the weights. Tuned by the evidence unless given.
+  std::optional<double> prior_precision{};
+  /// The standard deviation σ of a regression's observation noise. Tuned by the evidence unless given.
+  std::optional<double> sigma_noise{};
+  double temperature = 1;  ///< Divides the log likelihood, so a value above 1 widens the posterior. Never tuned.
   PriorKind prior = PriorKind::scalar;
   Noise noise = Noise::shared;
-  /// The output's axis of classes, counting the examples as axis 0. Needed only where the shapes do not settle it.
+  /// The axis of the network's output that runs over the classes, where axis 0 runs over the examples. Needed only if
+  /// the shapes of the output and the targets leave it ambiguous.
   std::optional<std::int64_t> class_axis{};
-  std::int64_t mc_samples = 1;  ///< For Curvature::fisher_mc.
-  std::uint64_t seed = 0;       ///< For every random choice of the fit.
+  std::int64_t mc_samples = 1;  ///< Targets drawn for each output vector, under Curvature::fisher_mc.
+  std::uint64_t seed = 0;       ///< Seeds every random choice of the fit.
   Execution execution{};
-  /// Approximates wherever that buys speed, so that a fit and a prediction each cost a few forward passes. It is saved,
-  /// and Summary::approximations lists what it did. Over a vocabulary, Link::probit becomes Link::centred.
+  /// Approximates wherever that buys speed, so that a fit and a prediction each cost a few forward passes for each
+  /// example. The choice is saved, and Summary::approximations lists its effects. With more than 2,048 classes, as in a
+  /// language model, it turns Link::probit into Link::centred. docs/fast.md has the details.
   bool fast = false;
-  /// The input that is 0 at padding, which Kronecker factors then leave out. Empty means "attention_mask" if the
-  /// network has such an input, and "none" means none.
+  /// The name of the network input that is 0 at padded positions, which Kronecker factors then leave out. Empty means
+  /// "attention_mask" if the network has such an input, and "none" turns masking off.
   std::string mask{};
 };
 
-/// What Laplace::tune holds fixed. It tunes the prior precision and the noise unless they are given.
+/// Settings for Laplace::tune, which tunes the prior precision and the noise unless they are given here.
 struct Tuning {
-  std::optional<PriorKind> prior{};  ///< Unless this or a precision is given, a layerwise prior stays layerwise.
-  std::optional<double> prior_precision{};
-  std::optional<double> sigma_noise{};
-  std::optional<double> temperature{};  ///< Replaces the fit's.
-  std::optional<Link> link{};           ///< Replaces the fit's.
-  std::optional<bool> fast{};           ///< As PredictOptions::fast, for the held-out rows alone.
+  /// How many prior precisions to tune. If empty, a layerwise prior stays layerwise unless `prior_precision` is given,
+  /// and any other prior becomes scalar.
+  std::optional<PriorKind> prior{};
+  std::optional<double> prior_precision{};  ///< Holds the prior precision at this value.
+  std::optional<double> sigma_noise{};      ///< Holds a regression's noise, a standard deviation, at this value.
+  std::optional<double> temperature{};      ///< Replaces the stored Options::temperature.
+  std::optional<Link> link{};               ///< Replaces the stored Options::link.
+  std::optional<bool> fast{};               ///< Overrides Options::fast for the predictions on held-out data.
 };
 
-/// A Gaussian prior over the chosen weights.
+/// A Gaussian prior over the chosen weights, with a diagonal precision, for Laplace::set_prior. Values for single
+/// weights are in the order of Laplace::weights.
 struct Prior {
   /// One value, one for each chosen parameter tensor, or one for each chosen weight.
   at::Tensor precision{};
@@ -230,27 +285,31 @@ struct Prior {
 
 /// What Laplace::predict computes.
 struct PredictOptions {
-  bool covariance = false;          ///< Also gives the covariance of each output vector.
-  std::optional<Link> link{};       ///< Replaces the stored link, and drops the exponent that was tuned for it.
-  std::int64_t mc_samples = 1000;   ///< For Link::mc and the mutual information.
-  bool mutual_information = false;  ///< Also gives Prediction::mutual_information.
-  std::uint64_t seed = 0;           ///< For all of these draws.
+  bool covariance = false;  ///< Also computes Prediction::covariance.
+  /// Overrides the stored link for this call. Summary::exponent was tuned for the stored link, so another link does not
+  /// use it.
+  std::optional<Link> link{};
+  std::int64_t mc_samples = 1000;   ///< Draws of the logits, for Link::mc and the mutual information.
+  bool mutual_information = false;  ///< Also computes Prediction::mutual_information.
+  std::uint64_t seed = 0;           ///< Seeds the draws of logits and of weights.
   bool differentiable = false;      ///< Lets autograd differentiate the results with respect to the inputs.
   /// Above 0, estimates the variances from this many draws of the weights, at a cost that does not grow with the number
   /// of outputs. Structure::sampled always uses its own draws.
   std::int64_t weight_samples = 0;
-  /// Whether variances are estimated at the cost of a few forward passes, or exact. Options::fast unless given.
+  /// Overrides Options::fast for this call: true estimates the variances at the cost of a few forward passes, and false
+  /// computes them exactly.
   std::optional<bool> fast{};
-  /// Above 0, gives this many of each term's likeliest classes, in place of the fields with a value for every class.
+  /// Above 0, keeps only this many of the likeliest classes of each output vector. Prediction::top_class and the other
+  /// top_ functions then take the place of probs, mean and variance.
   std::int64_t top = 0;
   /// Gives these fields alone, and skips the work that only others need; empty for all. The names are those of
   /// Prediction's functions, with "class" for predicted_class, and "lower" and "upper" for interval.
   std::vector<std::string> fields{};
 };
 
-/// What Laplace::sample_outputs passes sampled weights through.
+/// Which function Laplace::sample_outputs evaluates at each draw of the weights.
 enum class Through {
-  linearisation,  ///< The network's tangent at the trained weights, which is what predict describes.
+  linearisation,  ///< The network linearised in its weights at their trained values, which is what predict describes.
   network,        ///< The network itself.
 };
 
@@ -262,11 +321,11 @@ LAPLACE_API std::string_view to_string(Link value);
 LAPLACE_API std::string_view to_string(PriorKind value);
 LAPLACE_API std::string_view to_string(Noise value);
 
-/// The reverse of to_string. Throws invalid_argument, with the valid names.
+/// The enumerator that to_string calls `name`. Throws invalid_argument, listing the valid names, if there is none.
 template <typename Enum>
 LAPLACE_API Enum from_string(std::string_view name);
 
-/// Every name of one of those enumerations, or of a Structure.
+/// Every name that from_string accepts for Likelihood, Curvature, Link, PriorKind or Noise; or every Structure::name().
 template <typename Choice>
 LAPLACE_API std::span<const std::string_view> valid_names();
 template <>

@@ -12,43 +12,49 @@ namespace detail {
 struct Predicted;
 }
 
-/// What the posterior says about some inputs. Tensors lie on the network's device, in float32 or float64.
+/// The result of Laplace::predict: a Gaussian over the network's outputs, and the probabilities or intervals that
+/// follow from it. Tensors are on the network's device, and their real values are float32 or float64.
 ///
-/// The output's shape is [N, C], or has more axes for tokens or pixels; [N, ...] below is that shape without the axis
-/// of classes. A field that the likelihood lacks, or that PredictOptions did not ask for, throws invalid_argument.
-/// Under Likelihood::reward single items have a mean and a variance, and a pair is like two classes, [N, 2].
+/// The network's output is [N, C] for N examples and C classes or values, or has more axes for tokens or pixels. An
+/// output vector is the C values of one example, token or pixel. [N, ...] below is the output's shape without the axis
+/// of size C.
+///
+/// A function throws invalid_argument if the likelihood has no such result, or PredictOptions did not ask for it. Under
+/// Likelihood::reward, single items have only a mean and a variance, and a pair is like two classes, [N, 2].
 class LAPLACE_API Prediction {
  public:
-  /// The network's output, less a classifier's final softmax, log-softmax or sigmoid. The output's shape.
+  /// The network's output at the trained weights, in the output's shape. For a classifier these are the logits, before
+  /// any final softmax, log-softmax or sigmoid.
   [[nodiscard]] at::Tensor mean() const;
-  /// The variance of that output, without observation noise. The output's shape.
+  /// The variance of each output that comes from uncertainty about the weights, in the output's shape. It does not
+  /// include observation noise.
   [[nodiscard]] at::Tensor variance() const;
-  /// On request: the covariance within each output vector, [N, ..., C, C].
+  /// With PredictOptions::covariance: the covariance within each output vector, [N, ..., C, C].
   [[nodiscard]] at::Tensor covariance() const;
 
-  /// Classes: probabilities, in the output's shape.
+  /// Classifiers: the class probabilities under the posterior, by the chosen Link, in the output's shape.
   [[nodiscard]] at::Tensor probs() const;
-  /// Classes: the likeliest one, as int64 [N, ...]. For Likelihood::binary this and the next three have the output's
-  /// shape, and describe each logit alone.
+  /// Classifiers: the index of the likeliest class, as int64 [N, ...]. Under Likelihood::binary, 0 or 1 for each logit,
+  /// in the output's shape.
   [[nodiscard]] at::Tensor predicted_class() const;
-  /// Classes: the probability of the likeliest one, [N, ...].
+  /// Classifiers: the probability of the likeliest class, [N, ...]. Likelihood::binary has one for each logit.
   [[nodiscard]] at::Tensor confidence() const;
-  /// Classes: the entropy of probs() in nats, [N, ...].
+  /// Classifiers: the entropy of probs() in nats, [N, ...]. Likelihood::binary has one for each logit.
   [[nodiscard]] at::Tensor entropy() const;
-  /// Classes, on request: how much the label would tell about the weights, in nats, [N, ...].
-  /// It is high for unfamiliar inputs.
+  /// Classifiers, with PredictOptions::mutual_information: how much the label would tell about the weights, in nats,
+  /// [N, ...] (Houlsby et al., 2011). It is high for unfamiliar inputs. Likelihood::binary has one for each logit.
   [[nodiscard]] at::Tensor mutual_information() const;
 
-  /// With PredictOptions::top = K: each term's likeliest classes, the likeliest first, as int64 [N, ..., K].
+  /// With PredictOptions::top = K: the K likeliest classes of each output vector, best first, as int64 [N, ..., K].
   [[nodiscard]] at::Tensor top_class() const;
   /// The probabilities of top_class(), which are normalised over all the classes: [N, ..., K].
   [[nodiscard]] at::Tensor top_probs() const;
-  /// The network's outputs for top_class(): [N, ..., K].
+  /// The logits of top_class(): [N, ..., K].
   [[nodiscard]] at::Tensor top_mean() const;
   /// The variances of top_mean(): [N, ..., K].
   [[nodiscard]] at::Tensor top_variance() const;
 
-  /// Regression: variance() plus the noise variance. The output's shape.
+  /// Regression: variance() plus the variance of the observation noise, in the output's shape.
   [[nodiscard]] at::Tensor total_variance() const;
   /// Regression: the lower and upper ends of the central interval that holds a target with probability `level`, each
   /// in the output's shape. Throws invalid_argument unless `level` lies between 0 and 1.

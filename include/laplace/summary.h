@@ -11,78 +11,82 @@
 
 namespace laplace {
 
-/// How one parameter was treated.
+/// How the fit treated one parameter tensor of the network.
 struct ParameterSummary {
   std::string name{};
   std::vector<std::int64_t> shape{};
   std::int64_t chosen = 0;  ///< How many of its weights have a posterior.
-  /// Where its derivatives come from: "linear", "convolution", "embedding", "elementwise", "recurrent", "dense" (plain
-  /// autograd), several of these joined by "+", "unused" or "not chosen".
+  /// How its derivatives are computed: by the rule for a "linear", "convolution", "embedding", "elementwise" or
+  /// "recurrent" use, by plain autograd ("dense"), or by several of these, joined by "+". Otherwise "unused" or "not
+  /// chosen".
   std::string path{};
-  std::string structure{};                  ///< A Structure::name(); empty if it is not chosen.
-  std::optional<double> prior_precision{};  ///< The geometric mean, if it differs from weight to weight.
+  std::string structure{};  ///< Structure::name() of its curvature; empty if it is not chosen.
+  /// The geometric mean, if it differs from weight to weight. Empty if the parameter is not chosen.
+  std::optional<double> prior_precision{};
 };
 
 /// One input of the network.
 struct InputSummary {
   std::string name{};
   std::string dtype{};
-  std::vector<std::int64_t> shape{};  ///< Of one example; -1 marks an axis of any size.
+  std::vector<std::int64_t> shape{};  ///< The shape of one example; -1 marks an axis of any size.
 };
 
-/// What was asked for, what was fitted, and what the user should know about it.
+/// The result of Laplace::summary: what was asked for, what was fitted and tuned, and what the user should know about
+/// it. `laplace inspect` prints it.
 struct Summary {
-  std::int64_t format_version = 0;  ///< Of the file that this was loaded from, or that save would write.
+  std::int64_t format_version = 0;  ///< The archive format that this was loaded from, or that save would write.
   Likelihood likelihood = Likelihood::classification;
   std::string weights{};            ///< "last-layer", "all", "matching" or "subnetwork".
   std::string structure{};          ///< Structure::name(), or "mixed" if groups of parameters have their own.
-  std::int64_t structure_size = 0;  ///< Structure::size().
+  std::int64_t structure_size = 0;  ///< Structure::size(): the rank of lowrank, for example.
   Curvature curvature = Curvature::ggn;
   Link link = Link::probit;
 
-  std::int64_t n_data = 0;      ///< Rows seen.
-  std::int64_t n_weights = 0;   ///< Weights with a posterior.
-  std::int64_t n_outputs = 0;   ///< C, the length of one output vector.
-  std::int64_t class_axis = 0;  ///< Where those lie in the output; 0 if it has one value for each example.
+  std::int64_t n_data = 0;      ///< The number of training examples.
+  std::int64_t n_weights = 0;   ///< The number of weights with a posterior.
+  std::int64_t n_outputs = 0;   ///< The length of one output vector, such as the number of classes.
+  std::int64_t class_axis = 0;  ///< The output's axis of size `n_outputs`; 0 if it has one value for each example.
 
-  std::string prior{};                           ///< "scalar", "layerwise" or "per-weight".
-  double prior_precision = 0;                    ///< The geometric mean over the weights, if the prior is not scalar.
-  double sigma_noise = 1;                        ///< The geometric mean over the outputs, if each has its own.
-  std::vector<double> sigma_noise_per_output{};  ///< Empty unless each has its own.
+  std::string prior{};         ///< "scalar", "layerwise" or "per-weight".
+  double prior_precision = 0;  ///< The geometric mean over the weights, if the prior is not scalar.
+  double sigma_noise = 1;      ///< The noise's standard deviation; its geometric mean under Noise::per_output.
+  std::vector<double> sigma_noise_per_output{};  ///< Empty except under Noise::per_output.
   double temperature = 1;
   double exponent = 1;     ///< Probabilities are raised to this power and renormalised. Held-out tuning sets it.
   std::string tuned_by{};  ///< "evidence", "validation" or "none".
   double log_marginal_likelihood = 0;
 
   std::vector<InputSummary> inputs{};
-  std::vector<std::string> feature_names{};  ///< These three are from Data::Description.
-  std::vector<std::string> target_names{};
-  std::vector<std::string> class_names{};
-  std::vector<ParameterSummary> parameters{};
-  std::vector<Message> messages{};
+  std::vector<std::string> feature_names{};    ///< The training data's Data::Description::feature_names.
+  std::vector<std::string> target_names{};     ///< The training data's Data::Description::target_names.
+  std::vector<std::string> class_names{};      ///< The training data's Data::Description::class_names.
+  std::vector<ParameterSummary> parameters{};  ///< One for each parameter tensor, chosen or not.
+  std::vector<Message> messages{};             ///< The notes and warnings from the fit and the latest tuning.
 
-  bool has_classes = false;  ///< Prediction::probs applies to single examples. For rewards it applies only to pairs.
-  bool has_noise = false;    ///< Prediction::total_variance and the noise levels above apply.
+  bool has_classes = false;  ///< Whether Prediction::probs applies to single examples. Rewards have it only for pairs.
+  bool has_noise = false;    ///< Whether Prediction::total_variance and `sigma_noise` apply.
 
-  bool fast = false;  ///< Options::fast.
-  /// `structure` as it came out, in words, such as "kron (a truncated factor in 3 layers)".
+  bool fast = false;  ///< Whether the fit was made with Options::fast.
+  /// The structure that the fit ended with, in words, such as "kron (a truncated factor in 3 layers)".
   std::string structure_used{};
   /// What was approximated beyond the structure itself, one sentence for each thing.
   std::vector<std::string> approximations{};
 
-  std::int64_t batches = 0;  ///< That the fit ran, over all its passes. 0 for an archive from before audits.
-  /// Those of them in which one row's output and a random projection of its Jacobian were held against plain autograd.
+  std::int64_t batches = 0;  ///< Batches that the fit ran, over all its passes; 0 if an older archive has no count.
+  /// How many of the fit's batches were spot-checked, by comparing one example's output and a random projection of its
+  /// Jacobian with plain autograd's.
   std::int64_t audited_batches = 0;
 };
 
 /// Writes the summary as a table for people.
 LAPLACE_API std::ostream& operator<<(std::ostream& stream, const Summary& summary);
 
-/// Whether this host reproduces the predictions that were stored with an archive.
+/// The result of Laplace::verify: whether this host reproduces the predictions that were stored in an archive.
 struct Verification {
-  bool passed = false;        ///< Both errors are within the tolerance.
-  double mean_error = 0;      ///< Relative.
-  double variance_error = 0;  ///< Relative.
+  bool passed = false;        ///< Whether both errors are within `tolerance`.
+  double mean_error = 0;      ///< ‖recomputed − stored‖ / ‖stored‖, for the network's outputs.
+  double variance_error = 0;  ///< ‖recomputed − stored‖ / ‖stored‖, for the predictive variances.
   double tolerance = 0;
 };
 
