@@ -6,7 +6,8 @@
 
 namespace laplace::detail {
 
-/// Fills in Summary::structure_used and Summary::approximations, from the summary's parameters and the state's fit.
+/// Puts into words, for Laplace::summary, what the fit approximated: fills in Summary::structure_used and
+/// Summary::approximations. Summary::parameters must be filled in already.
 void describe_approximations(const State& state, Summary& summary);
 
 }  // namespace laplace::detail

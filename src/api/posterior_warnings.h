@@ -4,7 +4,8 @@
 
 namespace laplace::detail {
 
-/// Warns where a freshly tuned posterior is likely to be of no use, or wrong by rounding.
+/// Adds a warning to `notes` if the session's posterior is likely to give useless predictions, or to be spoilt by
+/// rounding. Every tuning ends with this check.
 void warn_of_posterior(const Session& session, Notes& notes);
 
 }  // namespace laplace::detail

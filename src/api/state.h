@@ -17,41 +17,47 @@
 #include "serialization/archive.h"
 #include "tuning/evidence.h"
 
+// What a Laplace object holds (State, Fitted), and what each of its calls sets up (Session, guarded). θ is the chosen
+// weights, and P = scale · H + prior precision is the posterior's precision.
 namespace laplace::detail {
 
-/// What tuning sets. With a Fit it determines the posterior.
+/// The values that tuning sets. Together with a Fit, which holds the curvature, they determine the posterior.
 struct Hyperparameters {
   Precision prior{};
-  Tensor prior_mean{};  ///< float64 [|θ|] on the CPU, in piece order; undefined for zero.
-  std::string prior_kind = "scalar";
-  double sigma = 1;
+  Tensor prior_mean{};  ///< float64 [|θ|] on the CPU, in the order of Selection::pieces; undefined for zero.
+  std::string prior_kind = "scalar";  ///< "scalar", "layerwise" or "per-weight".
+  double sigma = 1;                   ///< The standard deviation of the observation noise.
   double temperature = 1;
-  double exponent = 1;
+  double exponent = 1;  ///< Multiplies the logits that the link gives. Held-out tuning sets it.
   Link link = Link::probit;
-  std::string tuned_by = "none";
+  std::string tuned_by = "none";  ///< "evidence", "validation" or "none".
   double log_evidence = 0;
-  std::vector<Message> messages{};
+  std::vector<Message> messages{};  ///< The notes and warnings from this tuning.
 };
 
-/// A fit with its hyperparameters. Only its caches ever change.
+/// A fit with its hyperparameters, and caches of what predictions derive from them. Only the caches ever change, under
+/// locks, so threads can share one. Tuning makes a new Fitted around the same Fit.
 class Fitted {
  public:
   Fitted(std::shared_ptr<const Fit> found, Hyperparameters values) : fit(std::move(found)), hyper(std::move(values)) {}
 
-  /// Made again whenever the network is no longer where the last one is.
+  /// The posterior, with its tensors on the device of `options`. It is cached until another device is asked for.
   [[nodiscard]] std::shared_ptr<const Posterior> posterior(at::TensorOptions options) const;
-  /// Each of these two keeps what it last made, until it is asked for other draws or the network moves.
-  /// A posterior of `count` draws, which `draw` makes.
+  /// A posterior that estimates variances from `count` draws of the weights, for PredictOptions::weight_samples. `draw`
+  /// gives their offsets from θ, [count, |θ|], and is called only if the device, count or seed is not the cached one.
   [[nodiscard]] std::shared_ptr<const Posterior> drawn_posterior(at::TensorOptions options, std::int64_t count,
                                                                  std::uint64_t seed,
                                                                  const std::function<Tensor()>& draw) const;
+  /// The estimator of variances for fast predictions, which keeps at most `bytes` of draws. It is cached until the
+  /// device or the seed changes.
   [[nodiscard]] std::shared_ptr<const FastMoments> fast_moments(at::TensorOptions options, std::uint64_t seed,
                                                                 double bytes) const;
-  /// What multiplies the curvature in the posterior's precision.
+  /// The factor on the curvature in the posterior's precision: 1 / (σ²T), with σ⁴ for the empirical Fisher.
   [[nodiscard]] double scale() const;
-  /// Of that precision.
+  /// The log determinant of the posterior's precision, computed on first use.
   [[nodiscard]] double log_det() const;
-  /// Float64 [1] or [C], on the CPU. Zero for a likelihood with no noise.
+  /// The variance σ² of the observation noise: float64 on the CPU, [1], or [C] if each output has its own. Zero for a
+  /// likelihood with no noise.
   [[nodiscard]] Tensor noise_variance() const;
 
   const std::shared_ptr<const Fit> fit;
@@ -62,9 +68,10 @@ class Fitted {
   mutable std::shared_ptr<const Posterior> posterior_;
   mutable std::optional<double> log_det_;
 
+  /// A cache of one value.
   template <typename Made>
   struct Latest {
-    std::tuple<at::Device, std::int64_t, std::uint64_t> key{at::kCPU, 0, 0};  ///< With the count and the seed.
+    std::tuple<at::Device, std::int64_t, std::uint64_t> key{at::kCPU, 0, 0};  ///< Device, count of draws, seed.
     std::shared_ptr<const Made> made{};
   };
   mutable std::mutex draws_mutex_;
@@ -72,50 +79,60 @@ class Fitted {
   mutable Latest<FastMoments> fast_;
 };
 
+/// Everything that a Laplace object holds. A call that changes the object builds a new Fitted and swaps it in last, so
+/// that a failure changes nothing.
 struct State {
   std::shared_ptr<Model> model;
   Options options;
   std::shared_ptr<const Fitted> fitted{};  ///< Null before a fit.
-  std::optional<Record> probe{};           ///< As it was loaded, until something changes.
-  std::uint32_t version = format_version;
+  std::optional<Record> probe{};  ///< The archive's predictions for Laplace::verify; dropped by a fit or a tuning.
+  std::uint32_t version = format_version;  ///< The format version of the archive that this was loaded from.
 
-  /// Throws not_fitted.
+  /// Returns `*fitted`. Throws not_fitted before a fit.
   [[nodiscard]] const Fitted& require_fit() const;
+  /// Installs a new fit or tuning, and drops `probe`, which no longer describes it.
   void replace(std::shared_ptr<const Fitted> other);
 };
 
-/// One call on a fitted object: the network is in evaluation mode, and has the weights that were fitted.
+/// The context of one call on a fitted object. While it lives the network is in evaluation mode, and a PlainMode
+/// overrides the caller's autograd and precision settings. It refers to the State, which must outlive it.
+/// The constructors throw not_fitted if there is no fit, and weights_changed if the network's weights differ from the
+/// fitted ones.
 class Session {
  public:
-  /// What an example is under the reward likelihood.
+  /// Whether a row of the inputs is one item or a pair of items. Only the reward likelihood has pairs.
   enum class Example : std::uint8_t { item, pair };
 
   explicit Session(const State& state, Example example = Example::item)
       : Session(state, state.require_fit(), example) {}
+  /// Works with `tuned` in place of the state's own Fitted, as tuning does to try out hyperparameters.
   Session(const State& state, const Fitted& tuned, Example example = Example::item);
-  /// For examples like those that are `given`.
+  /// Tells from the shapes of `given` whether its rows are single items or pairs.
   Session(const State& state, const Inputs& given);
 
-  /// That of the runner's output.
+  /// The likelihood that applies to the runner's output. A reward model's pair is a choice between two classes.
   [[nodiscard]] Likelihood likelihood() const {
     return runner.takes_pairs() ? term_likelihood(fit.likelihood) : fit.likelihood;
   }
-  /// For a pair the probit is that of the difference of its scores.
+  /// The link to apply for `chosen`. For pairs, probit becomes pairwise, which scales the difference of the two scores.
   [[nodiscard]] Link link(Link chosen) const {
     return runner.takes_pairs() && chosen == Link::probit ? Link::pairwise : chosen;
   }
-  /// Draws of θ less the trained weights, in piece order: [count, |θ|]. Throws too_large.
+  /// Posterior draws of the weights less their trained values: [count, |θ|], in the order of Selection::pieces. Throws
+  /// invalid_argument unless `count` is positive, and too_large if the draws exceed the memory budget.
   [[nodiscard]] Tensor sampled_offsets(std::int64_t count, std::uint64_t seed) const;
-  /// Throws too_large.
+  /// Throws too_large if `bytes` exceeds budget(). `what` is a plural for the message, such as "32 samples".
   void require_memory(std::string_view what, double bytes) const;
-  /// Of one vector over the chosen weights.
+  /// The size in bytes of one vector with a value for each chosen weight.
   [[nodiscard]] double vector_bytes() const;
 
   [[nodiscard]] std::shared_ptr<const Posterior> posterior() const { return fitted.posterior(runner.options()); }
   [[nodiscard]] Linearization::Context context() const {
     return {.runner = runner, .selection = *fit.selection, .audit = fit.audit};
   }
+  /// The bytes of working memory that the call may use on the network's device.
   [[nodiscard]] double budget() const { return memory_budget(execution, runner.device()); }
+  /// The log evidence as a function of the prior precision and the noise, at `hyper`'s temperature and prior mean.
   [[nodiscard]] Evidence evidence(const Hyperparameters& hyper) const;
 
   const Fitted& fitted;
@@ -129,8 +146,10 @@ class Session {
   PlainMode mode_;
 };
 
-/// Runs `work`, and turns what LibTorch and the allocator throw into an Error. After a failed audit it runs `work`
-/// again, which then takes the exact path, so `work` must stop by itself where it cannot be repeated.
+/// Runs the body of a public call, and turns what LibTorch and the allocator throw into an Error.
+///
+/// If a spot check against plain autograd fails (AuditFailure), `work` runs again with the precautions that the check
+/// asked for, up to most_attempts runs in all. Work that cannot be repeated must catch the failure and call its stop().
 template <typename Work>
 decltype(auto) guarded(const Work& work) {
   try {

@@ -48,7 +48,8 @@ Tensors tensors_of(const detail::Model& model) {
   return tensors;
 }
 
-/// The evidence's optimum holds for the weights as they are. A whole step to it, before they follow, overshoots.
+/// Moves a hyperparameter halfway to `to` in logarithms, by a factor of 3 at most. The evidence's optimum holds for the
+/// current weights, so a whole step, taken before they adapt, would overshoot.
 double damped(double from, double to) {
   constexpr double largest_factor = 3;
   return from * std::clamp(std::sqrt(to / from), 1 / largest_factor, largest_factor);

@@ -72,7 +72,8 @@ Hyperprior hyperprior_of(const Fit& fit, const Hyperparameters& hyper) {
           .scale = curvature_scale(hyper.sigma, fit.sigma_power(), hyper.temperature)};
 }
 
-/// Draws hold for one prior. Tuning keeps it if it ends near that one, as it does unless it was asked for another.
+/// The draws of Structure::sampled hold only for the prior and noise that they were drawn under. Puts those values back
+/// into `hyper` after a new fit, or if tuning ended near them, except where `tuning` gives its own.
 void keep_drawn_prior(const Fitted& before, const Tuning& tuning, Hyperparameters& hyper) {
   const auto& curvature = *before.fit->curvature;
   const auto* drawn = curvature.drawn_under();

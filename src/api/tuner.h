@@ -4,18 +4,24 @@
 
 #include "api/state.h"
 
-/// Each gives a fit other hyperparameters.
+/// Chooses the hyperparameters of a fit: the prior, the noise and the exponent. It runs at the end of every fit, and
+/// for Laplace::tune and Laplace::set_prior. The searches themselves are in src/tuning/.
 namespace laplace::detail {
 
-/// By the evidence and then, if there is `validation` data, by its NLL. What `tuning` leaves open comes from `before`.
+/// Returns the fit of `before` with new hyperparameters: tuned by the evidence and then, unless `validation` is null,
+/// by the negative log likelihood of that data. The prior's mean comes from `before`, as do the temperature, the link
+/// and a layerwise kind of prior unless `tuning` gives them.
 std::shared_ptr<const Fitted> tuned(const State& state, const Fitted& before, Tuning tuning, const Data* validation);
 
-/// Tunes a new fit as the state's options say, and makes it the state's.
+/// Tunes a new fit as State::options says, and installs it in `state`.
 void adopt_fit(State& state, const std::shared_ptr<const Fit>& fit);
 
-/// The same for an update, which keeps the temperature, the link, and the prior's kind and mean.
+/// Tunes a fit that Laplace::update extended, and installs it in `state`. Keeps the earlier temperature and link, and
+/// the prior's kind and mean.
 void adopt_update(State& state, const std::shared_ptr<const Fit>& fit);
 
+/// Returns the state's fit with `prior` in place of its own, and the exponent reset to 1. Throws invalid_argument if
+/// the prior has a wrong size or value.
 std::shared_ptr<const Fitted> with_prior(const State& state, const Prior& prior);
 
 }  // namespace laplace::detail

@@ -11,7 +11,7 @@
 namespace laplace::detail {
 namespace {
 
-/// Wide enough for any use, and narrow enough that σ⁴ and the variances stay finite.
+/// Requires a value from 1e-30 to 1e30: wide enough for any use, and narrow enough that σ⁴ and variances stay finite.
 void require_positive(std::string_view name, std::optional<double> value) {
   constexpr double largest = 1e30;
   if (value && !(*value >= 1 / largest && *value <= largest)) {

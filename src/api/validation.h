@@ -2,7 +2,8 @@
 
 #include <laplace/options.h>
 
-/// Each throws invalid_argument for a value that is out of range, or for two that contradict each other.
+/// Checks the user's options before any work starts. Each overload throws invalid_argument for a value that is out of
+/// range, or for two that contradict each other.
 namespace laplace::detail {
 
 void validate(const Options& options);

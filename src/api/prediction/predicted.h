@@ -10,38 +10,42 @@
 
 namespace laplace::detail {
 
-/// What a Prediction shows. Tensors are [N, terms, C], and undefined where they do not apply or were not asked for.
+/// The tensors behind a public Prediction, whose functions reshape them to the network's output shape.
+///
+/// They are [N, terms, C] unless noted, where `terms` counts the output vectors of one example, such as its tokens or
+/// pixels. A tensor is undefined if it does not apply or was not asked for.
 struct Predicted {
   Likelihood likelihood = Likelihood::classification;
   OutputForm form{};
-  Shape shape{};                      ///< Of the network's output.
+  Shape shape{};                      ///< The shape of the network's output.
   std::vector<std::string> fields{};  ///< PredictOptions::fields.
   Tensor mean{};
   Tensor variance{};
   Tensor covariance{};          ///< [N, terms, C, C].
-  Tensor logits{};              ///< Of the predictive distribution.
-  Tensor mutual_information{};  ///< [N, terms, 1] for one class among many.
+  Tensor logits{};              ///< The link's result: their softmax, or sigmoid, is Prediction::probs.
+  Tensor mutual_information{};  ///< [N, terms, 1] for a softmax; [N, terms, C] for independent labels.
   Tensor noise_variance{};      ///< [1] or [C].
 
-  // Under PredictOptions::top these take the place of `mean`, `variance` and `logits`.
-  Tensor top_class{};  ///< [N, terms, K], as are the next three.
-  Tensor top_probs{};
-  Tensor top_mean{};
-  Tensor top_variance{};
-  Tensor entropy{};  ///< [N, terms, 1].
+  // With PredictOptions::top = K, the tensors below take the place of `mean`, `variance` and `logits`.
+  Tensor top_class{};     ///< int64 [N, terms, K].
+  Tensor top_probs{};     ///< [N, terms, K].
+  Tensor top_mean{};      ///< [N, terms, K].
+  Tensor top_variance{};  ///< [N, terms, K].
+  Tensor entropy{};       ///< [N, terms, 1], over all classes, computed before `logits` is freed.
 
-  /// Keeps the `count` likeliest classes of each term, and frees the rest.
+  /// Fills the top_ tensors with the `count` likeliest classes of each output vector, and frees `mean`, `variance` and
+  /// `logits`.
   void keep_top(std::int64_t count);
 };
 
-/// Whether the field is among `fields`, where none stand for all.
+/// Whether PredictOptions::fields asks for the field `name`. An empty list asks for all.
 bool is_wanted(const std::vector<std::string>& fields, std::string_view name);
 
-/// The same options, with whatever a named field needs switched on, and what none needs switched off.
-/// Throws invalid_argument for a field or a number of classes that this prediction cannot have.
+/// Returns `options` with `covariance` and `mutual_information` set to match `fields`, if that list is not empty.
+/// Throws invalid_argument for a field or a `top` that this likelihood and number of classes do not allow.
 PredictOptions with_fields_settled(PredictOptions options, Likelihood likelihood, std::int64_t classes);
 
-/// One prediction with the rows of all.
+/// Concatenates predictions along the axis of examples. `parts` must not be empty.
 Predicted join_predictions(const std::vector<Predicted>& parts);
 
 }  // namespace laplace::detail

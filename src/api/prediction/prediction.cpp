@@ -16,7 +16,8 @@ Tensor as_output(const Predicted& fields, const Tensor& values) {
   return fields.form.from_terms(values, fields.shape);
 }
 
-/// For values that describe a term's classes together, or each independent logit alone.
+/// Reshapes a result with one value for each output vector to [N, ...]. Independent labels have a value for each logit,
+/// and get the output's shape.
 Tensor as_terms(const Predicted& fields, const Tensor& values) {
   return detail::has_independent_labels(fields.likelihood) ? as_output(fields, values)
                                                            : values.reshape(fields.form.term_shape(fields.shape));
@@ -52,7 +53,7 @@ Tensor term_probs(const Predicted& fields) {
                                                      : "in regression, use mean and total_variance"));
 }
 
-/// Whether PredictOptions::top has left only what describes the one class of each term.
+/// Whether PredictOptions::top was used on a softmax, so that class, confidence and entropy come from the kept tensors.
 bool has_leader(const Predicted& fields) {
   return fields.top_class.defined() && detail::has_one_class(fields.likelihood);
 }

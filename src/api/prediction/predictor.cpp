@@ -13,13 +13,14 @@ namespace laplace::detail {
 
 namespace {
 
-/// Trying other priors makes the variances of one piece's weights for each of them, unless that piece is a head.
+/// The bytes that a worker needs to try several priors at once: the variances of the largest parameter block's weights
+/// for each multiplier, or just two such vectors if that block is in the last layer.
 double trial_bytes(const Fit& fit, Multipliers multipliers) {
   const auto& largest = *std::ranges::max_element(fit.selection->pieces, {}, &Piece::count);
   return 8 * static_cast<double>(largest.count()) * static_cast<double>(largest.in_last_layer ? 2 : multipliers.size());
 }
 
-/// How the moments of examples of one cost are found.
+/// The method that computes a batch's moments. It is chosen from the measured Cost of an example.
 using Route = FastMoments::Request;
 
 Route route_for(const Session& session, const MomentsWanted& wanted, const Cost& cost, bool is_fast) {
@@ -101,7 +102,7 @@ void require_finite(const Prepared& batch, const Tensor& values) {
   watch.check();
 }
 
-/// With no posterior at all.
+/// A job for a prediction that asks only for the mean, which needs a forward pass and no posterior.
 Job mean_job(const Session& session, const Workload& workload, const PredictOptions& options,
              std::function<Delivery(const Prepared&, Predicted)> use) {
   const auto work = [&session, fields = options.fields, use = std::move(use)](const Prepared& batch) {
@@ -258,7 +259,7 @@ Job prediction_job(const Session& session, const Workload& workload, const Predi
         result.logits = exponent == 1 ? logits : logits * exponent;
       }
       if (options.mutual_information) {
-        // It is sampled, and the probabilities come from a link, so it could otherwise pass their entropy.
+        // The mutual information is sampled while the probabilities come from a link, so it is capped at their entropy.
         result.mutual_information = mutual_information(gaussian(true), draws)
                                         .unflatten(0, {result.mean.size(0), -1})
                                         .minimum(entropy_of(likelihood, probabilities(likelihood, result.logits)));

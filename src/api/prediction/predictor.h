@@ -8,66 +8,77 @@
 #include "likelihood/loss.h"
 #include "predictive/moments.h"
 
+// Builds the Jobs that run_pass runs over data once there is a fit: for predicting, evaluating, sampling and held-out
+// tuning. prediction_job is built on moments_job, and moments_job on session_job. Their callbacks run on worker
+// threads, and return a Delivery, which then runs on the calling thread in the order of the rows.
 namespace laplace::detail {
 
-/// A batch in the network's own form.
+/// One batch as a job's callback gets it, with its inputs converted to what the network takes.
 struct Prepared {
-  Linearization::Context& context;
-  const Tensors& inputs;
-  const Slice& slice;
+  Linearization::Context& context;  ///< The worker thread's own.
+  const Tensors& inputs;            ///< In the network's order and types, on its device.
+  const Slice& slice;               ///< The batch as it was read, with its place in the data.
 
-  /// Linearization::for_each with no weights chosen, for work that needs only the network's output.
+  /// Runs the network on the batch without gradients, for work that needs only the output. Calls `visit` once for the
+  /// whole batch, or for each example if they must run apart.
   void for_each_output(const std::function<void(const Linearization&)>& visit) const;
 
-  /// Its targets, on the CPU, for an output of this shape.
+  /// The batch's targets, on the CPU, checked against a network output of this `shape`.
   [[nodiscard]] Targets targets(Likelihood likelihood, const Shape& shape) const;
 };
 
-/// The rows that a job will see, for its progress and for its notice of a long wait.
+/// Describes the data of a job, for its progress reports and for its notice that the wait will be long.
 struct Workload {
   std::string_view stage;
   std::optional<std::int64_t> rows{};
-  bool can_be_sharded = false;
+  bool can_be_sharded = false;  ///< Whether that notice may suggest --shard.
 
   static Workload of(std::string_view stage, const Data::Description& data) {
     return {.stage = stage, .rows = data.rows, .can_be_sharded = stage == "predict" && data.shard.count == 1};
   }
 };
 
-/// What a job does with examples of one cost.
+/// What a job will need for examples of a given Cost. The batch size and the estimate of the time follow from it.
 struct Plan {
   Demand demand{};
-  std::string_view to_shorten{};  ///< Advice, if there is better than to share the rows out.
+  std::string_view to_shorten{};  ///< Advice for a long wait. If empty, the advice is to spread or reduce the rows.
 };
 
-/// A job that runs `work` on batches that are sized for its plan. It refers to the session.
+/// A job that runs `work` on each batch. `plan` gets the measured cost of an example, and its result sizes the batches.
+/// The session must outlive the job.
 Job session_job(const Session& session, const Workload& workload, std::function<Plan(const Cost&)> plan,
                 std::function<Delivery(const Prepared&)> work);
-/// The same with one demand, whatever the examples cost.
+/// A job that runs `work` on each batch, sized for a `demand` that does not depend on the examples' cost. The session
+/// must outlive the job.
 Job session_job(const Session& session, const Workload& workload, const Demand& demand,
                 std::function<Delivery(const Prepared&)> work);
 
-/// Which moments a job is to find.
+/// Tells moments_job which moments of the network's outputs to compute, and from which posterior.
 struct MomentsWanted {
   std::shared_ptr<const Posterior> posterior{};
-  std::shared_ptr<const FastMoments> fast{};  ///< Of that posterior; null for exact moments.
-  Multipliers multipliers = unscaled;
-  Link link = Link::probit;
+  std::shared_ptr<const FastMoments> fast{};  ///< The fast estimator for `posterior`; null for exact moments.
+  Multipliers multipliers = unscaled;         ///< Factors on the prior precision. Each gets its own variances.
+  Link link = Link::probit;                   ///< The link that will follow, which may need the covariance.
   bool covariance = false;
   bool mutual_information = false;
   bool differentiable = false;
-  bool shortlists = false;  ///< Of each term's shortlist alone. The batches then need their targets.
+  /// Gives the moments of only a few classes of each output vector, its label first, for held-out tuning with many
+  /// classes. It needs `fast`, and batches with targets.
+  bool shortlists = false;
 };
 
-/// A job that finds each batch's moments, checks that they are finite, and hands them to `use`.
+/// A job that computes the mean and variance of each batch's outputs, checks that they are finite, and hands them to
+/// `use`.
 Job moments_job(const Session& session, const Workload& workload, const MomentsWanted& wanted,
                 std::function<Delivery(const Prepared&, const Moments&)> use);
 
-/// A job that makes each batch's prediction. `use` runs on a worker too.
+/// A job that computes what `options` asks for on each batch, and hands it to `use` on the worker thread. Throws
+/// invalid_argument for options that the likelihood does not take.
 Job prediction_job(const Session& session, const Workload& workload, const PredictOptions& options,
                    std::function<Delivery(const Prepared&, Predicted)> use);
 
-/// A job for data that may hold single items or pairs: the first rows settle which, and `make` then gives the job.
+/// The job that `make` returns. Under the reward likelihood, `make` is called only once the first rows have shown
+/// whether the data holds single items or pairs, and the session has been set to match.
 Job job_for_any_examples(Session& session, const std::function<Job()>& make);
 
 }  // namespace laplace::detail

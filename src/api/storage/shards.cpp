@@ -41,7 +41,7 @@ Record read_again(const ShardFile& shard) {
   return record;
 }
 
-/// By their numbers, so that sums are added in one order.
+/// Opens the shard files, keyed by shard index, so that their sums are always added in the same order.
 std::map<std::int64_t, ShardFile> open_shards(const std::vector<std::filesystem::path>& paths) {
   std::map<std::int64_t, ShardFile> shards;
   std::int64_t count = 0;

@@ -5,16 +5,18 @@
 
 #include "api/state.h"
 
-/// The object as the entries of an archive. docs/format.md lists them.
+/// Converts between a Laplace object's State and the entries of an archive, for saving and loading. docs/format.md
+/// lists the entries, and serialization/ turns them into bytes.
 namespace laplace::detail {
 
-/// Everything but the network.
+/// The entries for everything but the network: options, fit, hyperparameters and the probe for Laplace::verify.
 Record store_posterior(const State& state, const Session& session);
 
-/// Throws unsupported_network, naming the `path` that it was for.
+/// The entries for the network. Throws unsupported_network if it cannot be stored; `path` is only for that message.
 Record store_network(const Runner& runner, const Fit& fit, const std::filesystem::path& path);
 
-/// Whatever is wrong with an archive's entries is the file's fault, and the message names it.
+/// Runs `read`, which interprets the entries of the archive at `path`, and puts the path into any error's message.
+/// Every error becomes invalid_file, except weights_changed and too_large.
 template <typename Read>
 auto reading(const std::filesystem::path& path, const Read& read) {
   try {
@@ -27,13 +29,16 @@ auto reading(const std::filesystem::path& path, const Read& read) {
   }
 }
 
-/// An archive's or a shard's. Unless the model `is_its_own`, it must be checked to have the fitted weights.
+/// Reads the fit and the options from an archive or a shard file. Set `is_its_own` if `model` came from the same file;
+/// otherwise its weights are compared with the fitted ones, and a difference throws weights_changed.
 std::pair<Fit, Options> read_fit(const Record& record, const Model& model, bool is_its_own);
 
-/// Throws invalid_file, which says so if the archive holds a posterior alone.
+/// The network stored in an archive's `record`. Throws invalid_file if it is damaged, or the archive has only a
+/// posterior.
 std::shared_ptr<Model> network_in(const Record& record, const std::filesystem::path& path);
 
-/// Onto `model` if there is one, which must have the fitted weights; else onto the archive's own network.
+/// Loads an archive. A `model` that is not null takes the place of the archive's network, and must have the fitted
+/// weights.
 State read_state(const std::filesystem::path& path, std::shared_ptr<Model> model);
 
 }  // namespace laplace::detail
