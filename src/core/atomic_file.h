@@ -6,11 +6,13 @@
 
 namespace laplace::detail {
 
-/// A file that appears under its name, whole, at commit, or not at all. An existing file stays as it is until then.
+/// Writes a file that appears under its name, whole, at commit, or not at all. An existing file is unchanged until
+/// then, and destroying the object before commit discards what was written. Archives and result files are written this
+/// way. A failed write or commit throws io.
 class AtomicFile {
  public:
-  /// Throws invalid_argument if the path names no place for a file, and io for other failures.
-  /// Tests clear `may_be_nameless`, to work as on a network file system.
+  /// Throws invalid_argument if the path cannot name a regular file, and io for other failures. Tests clear
+  /// `may_be_nameless` to use a named temporary file in place of O_TMPFILE, as happens on a network file system.
   explicit AtomicFile(const std::filesystem::path& path, bool may_be_nameless = true);
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
@@ -19,6 +21,7 @@ class AtomicFile {
   void append(std::string_view bytes) { write_at(size_, bytes); }
   void write_at(std::uint64_t offset, std::string_view bytes);
   [[nodiscard]] std::uint64_t size() const { return size_; }
+  /// Flushes the data to disk and gives the file its name. A file that it replaces passes on its permissions.
   void commit();
 
  private:

@@ -8,23 +8,25 @@
 
 namespace laplace::detail {
 
+/// The eigendecomposition of a symmetric matrix [d, d], or of a batch of them along a leading axis.
 struct Eigenpairs {
-  at::Tensor values;   ///< Ascending.
-  at::Tensor vectors;  ///< In columns.
+  at::Tensor values;   ///< [d], in ascending order.
+  at::Tensor vectors;  ///< [d, d], with one eigenvector in each column.
 };
 
-/// How a convolution's kernel moves over an image's two axes.
+/// The geometry of a 2-D convolution. Each Pair is {height, width}.
 struct Window {
   using Pair = std::array<std::int64_t, 2>;
 
-  Pair size{};  ///< Of the result.
+  Pair size{};  ///< The size of the result.
   Pair stride{1, 1};
   Pair padding{};
   Pair dilation{1, 1};
-  bool transposed = false;  ///< The way back: from the convolution's result to its input.
+  bool transposed = false;  ///< A transposed convolution, as in the backward pass from a layer's output to its input.
 };
 
-/// The routines of one back end. linalg/linalg.h says what each computes; a null one is left to ATen.
+/// The table of numerical routines that a back end (CPU, CUDA or plain ATen) provides. linalg/linalg.h says what each
+/// computes, and picks the table by the operands' device. A null entry falls back to ATen.
 ///
 /// Operands arrive checked: on the back end's device, of one type, float32 or float64, not empty, needing no gradient,
 /// and with any strides. Each `sum` is contiguous.
@@ -43,9 +45,10 @@ struct Backend {
   void (*add_run_gram)(const Tensor& sum, const Tensor& g, const Tensor& a, const at::IntArrayRef& lengths) = nullptr;
   /// `bias` is always defined.
   Tensor (*convolve)(const Tensor& images, const Tensor& weight, const Tensor& bias, const Window& window) = nullptr;
-  /// Of each finite matrix in [batch, d, d], from its lower triangle; nothing if one did not converge.
+  /// The eigenpairs of each finite symmetric matrix in [batch, d, d], from its lower triangle; nothing if one did not
+  /// converge.
   std::optional<Eigenpairs> (*eigh)(const Tensor& lowers) = nullptr;
-  /// Of one matrix [d, d], from its lower triangle; nothing if a pivot is not positive.
+  /// The lower Cholesky factor of one matrix [d, d], from its lower triangle; nothing if a pivot is not positive.
   std::optional<Tensor> (*cholesky)(const Tensor& lower) = nullptr;
 };
 

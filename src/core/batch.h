@@ -4,7 +4,7 @@
 
 namespace laplace::detail {
 
-/// The number of examples. Throws invalid_data unless all of the batch's tensors agree on it.
+/// The number of examples in `batch`. Throws invalid_data if it has no inputs, or its tensors differ in size on axis 0.
 std::int64_t count_rows(const Batch& batch);
 
 }  // namespace laplace::detail

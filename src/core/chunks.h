@@ -9,16 +9,18 @@
 #include <cstdint>
 #include <vector>
 
-/// For back ends that leave products to ATen: forms them a chunk at a time, so that memory stays bounded.
+/// Backend routines written with ATen's matrix products, which the plain ATen and CUDA back ends share. They form their
+/// intermediate products a chunk at a time, so that memory stays bounded. linalg/linalg.h gives the formulas.
 namespace laplace::detail::chunks {
 
-/// How many items of this many elements to hold at once: within the cache on a CPU, enough to fill a GPU.
+/// How many items of `item_elements` elements to hold at once, for the type and device of `like`: few enough for the
+/// cache on a CPU, and enough to keep a GPU busy.
 inline std::int64_t items_per_chunk(const at::Tensor& like, std::int64_t item_elements) {
   const std::int64_t bytes = like.is_cpu() ? 4 << 20 : 256 << 20;
   return std::max<std::int64_t>(1, bytes / like.element_size() / std::max<std::int64_t>(1, item_elements));
 }
 
-/// Calls `use` with the rows of x [batch, n, d], as matrices [rows, d].
+/// Calls `use` with the rows of x [batch, n, d], a chunk at a time, as matrices [rows, d].
 template <typename Use>
 void for_rows(const at::Tensor& x, const Use& use) {
   const auto step = items_per_chunk(x, x.size(1) * x.size(2));
@@ -27,7 +29,8 @@ void for_rows(const at::Tensor& x, const Use& use) {
   }
 }
 
-/// Calls `use` with the products g[r, k]ᵀ a[r], as matrices [pairs, O·I], in the order of (r, k).
+/// Calls `use` with the per-example weight gradients g[r, k]ᵀ a[r], for g [R, K, T, O] and a [R, T, I]. Each call gets
+/// a matrix [pairs, O·I] with one row for each pair (r, k), in order.
 template <typename Use>
 void for_products(const at::Tensor& g, const at::Tensor& a, const Use& use) {
   const auto columns = g.size(1);
@@ -45,10 +48,12 @@ void for_products(const at::Tensor& g, const at::Tensor& a, const Use& use) {
   }
 }
 
-/// From this side up, a Gram matrix is many tiles of a product. A smaller one is a few very long sums.
+/// From this many rows up, a Gram matrix is large enough for one matrix product to keep a device busy. A smaller one is
+/// only a few very long sums, which add_gram splits.
 constexpr std::int64_t least_tiled_side = 128;
 
-/// Backend::add_gram. Very long sums are cut into blocks: whole, they keep a GPU idle and lose digits in float32.
+/// Implements Backend::add_gram. For a small `sum` the rows are added in blocks, because one long sum would leave a GPU
+/// idle and lose digits in float32.
 inline void add_gram(const at::Tensor& sum, const at::Tensor& x) {
   constexpr std::int64_t block_rows = 512;
   for_rows(x, [&](const at::Tensor& rows) {
@@ -62,7 +67,7 @@ inline void add_gram(const at::Tensor& sum, const at::Tensor& x) {
   });
 }
 
-/// Backend::weighted_squares.
+/// Implements Backend::weighted_squares as a matrix product with the squares of x.
 inline at::Tensor weighted_squares(const at::Tensor& x, const at::Tensor& weights) {
   std::vector<at::Tensor> parts;
   for (const auto& rows : x.split(items_per_chunk(x, x.size(1)))) {
@@ -71,13 +76,13 @@ inline at::Tensor weighted_squares(const at::Tensor& x, const at::Tensor& weight
   return at::cat(parts, 1);
 }
 
-/// Backend::add_squared_products, from a back end's add_squares.
+/// Implements Backend::add_squared_products, given a back end's add_squares.
 template <auto add_squares>
 void add_squared_products(const at::Tensor& sum, const at::Tensor& g, const at::Tensor& a) {
   for_products(g, a, [&](const at::Tensor& products) { add_squares(sum.flatten(), products); });
 }
 
-/// Backend::weighted_squared_products, from a back end's weighted_squares.
+/// Implements Backend::weighted_squared_products, given a back end's weighted_squares as `weigh`.
 template <auto weigh>
 at::Tensor weighted_squared_products(const at::Tensor& g, const at::Tensor& a, const at::Tensor& weights) {
   const auto flat = weights.flatten(1);

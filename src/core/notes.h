@@ -11,7 +11,8 @@
 
 namespace laplace::detail {
 
-/// Passes messages to the user as they arise, and keeps them for the summary.
+/// Collects the notes and warnings of one call. Each goes at once to the listener, usually Execution::on_message, and
+/// is kept for Summary::messages. It is not thread-safe.
 class Notes {
  public:
   explicit Notes(std::function<void(const Message&)> listener = {}) : listener_(std::move(listener)) {}
@@ -40,7 +41,7 @@ class Notes {
   std::vector<Message> messages_;
 };
 
-/// Appends those of `more` that are not there yet.
+/// Appends each message of `more` whose text is not yet in `messages`.
 inline void add_new(std::vector<Message>& messages, const std::vector<Message>& more) {
   for (const auto& message : more) {
     if (std::ranges::count(messages, message.text, &Message::text) == 0) {

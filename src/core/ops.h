@@ -25,16 +25,17 @@ using at::Tensor;
 using Tensors = std::vector<at::Tensor>;
 using Shape = std::vector<std::int64_t>;
 
-/// at::cat, which does not copy a lone part.
+/// Concatenates like at::cat, but returns a single part as it is, without a copy.
 inline Tensor join(const Tensors& parts, std::int64_t axis) {
   return parts.size() == 1 ? parts.front() : at::cat(parts, axis);
 }
 
-/// Adds to a sum that starts undefined. Autograd can follow it.
+/// Adds `part` to `sum`, which may start undefined. Nothing is changed in place, so autograd can differentiate it.
 inline void accumulate(Tensor& sum, const Tensor& part) {
   sum = sum.defined() ? sum + part : part;
 }
 
+/// Copies a tensor's values to the host, flattened and converted to `Number`.
 template <typename Number>
 std::vector<Number> to_vector(const Tensor& values) {
   const auto host = values.detach().to(at::kCPU, c10::CppTypeToScalarType<Number>::value).contiguous();
@@ -42,6 +43,7 @@ std::vector<Number> to_vector(const Tensor& values) {
   return {first, first + host.numel()};
 }
 
+/// The Euclidean norm of all the values, computed in float64.
 inline double norm_of(const Tensor& values) {
   return values.detach().to(at::kDouble).norm().item<double>();
 }

@@ -6,7 +6,8 @@
 
 namespace laplace::detail {
 
-/// Keeps the draws for different purposes independent under one seed.
+/// What random numbers are drawn for. Under one seed, each purpose gets independent numbers. An enumerator's value
+/// enters the generator, so reordering them changes every seeded result.
 enum class Stream : std::uint8_t {
   probe,
   labels,
@@ -21,22 +22,23 @@ enum class Stream : std::uint8_t {
   positions
 };
 
-/// Random numbers that depend on the seed, the row and the column alone: not on batches, threads, the device or
-/// LibTorch's version and global state.
+/// A counter-based random generator with no state. It stands for an endless table of numbers, of which each call
+/// returns a block. A number depends only on the seed, the stream, its row and its column, so results do not change
+/// with batches, threads, the device, or LibTorch's version and global state.
 struct Random {
   std::uint64_t seed;
   Stream stream;
 
-  /// One of uniform, normal and signs.
+  /// A pointer to uniform, normal or signs.
   using Draw = at::Tensor (Random::*)(std::int64_t first_row, std::int64_t rows, std::int64_t columns) const;
 
   /// Uniform in (0, 1): float64 [rows, columns] on the CPU.
   [[nodiscard]] at::Tensor uniform(std::int64_t first_row, std::int64_t rows, std::int64_t columns) const;
-  /// Standard normal, likewise.
+  /// Standard normal: float64 [rows, columns] on the CPU.
   [[nodiscard]] at::Tensor normal(std::int64_t first_row, std::int64_t rows, std::int64_t columns) const;
   /// −1 or 1 with equal chances: float64 [rows, columns] on the CPU.
   [[nodiscard]] at::Tensor signs(std::int64_t first_row, std::int64_t rows, std::int64_t columns) const;
-  /// Standard normal, from one row, in the shape, type and place of `like`.
+  /// Standard normal values from one row of the table, with the shape, type and device of `like`.
   [[nodiscard]] at::Tensor normal_like(std::int64_t row, const at::Tensor& like) const;
 };
 

@@ -13,7 +13,9 @@
 
 namespace laplace::detail {
 
-/// Named values: what an archive holds. A reader gets what it asks for, or an invalid_file error.
+/// A map from names to tensors and to lists of integers, reals or strings: the content of an archive, in memory. A "/"
+/// in a key nests one record in another. Records come from files, so each getter checks its entry, and throws
+/// invalid_file, naming the key, if the entry is missing or has a wrong type, shape or range.
 class Record {
  public:
   using Integers = std::vector<std::int64_t>;
@@ -21,6 +23,7 @@ class Record {
   using Strings = std::vector<std::string>;
   using Value = std::variant<Integers, Reals, Strings, at::Tensor>;
 
+  /// Sets an entry, in place of any that has this key.
   void put(const std::string& key, Value value);
   void put_integer(const std::string& key, std::int64_t value) { put(key, Integers{value}); }
   void put_real(const std::string& key, double value) { put(key, Reals{value}); }
@@ -35,7 +38,7 @@ class Record {
   [[nodiscard]] const at::Tensor& tensor(const std::string& key) const;
   /// A floating-point tensor of this shape, in which -1 stands for any size.
   [[nodiscard]] const at::Tensor& tensor(const std::string& key, at::IntArrayRef shape) const;
-  /// The same, with every value in [least, most].
+  /// A floating-point tensor of this shape (-1 stands for any size), not empty, with every value in [least, most].
   [[nodiscard]] const at::Tensor& tensor(const std::string& key, at::IntArrayRef shape, double least,
                                          double most = DBL_MAX) const;
   /// One integer in [least, most].
@@ -44,18 +47,21 @@ class Record {
   /// One finite number.
   [[nodiscard]] double real(const std::string& key) const;
   [[nodiscard]] const std::string& string(const std::string& key) const;
-  /// What put_part added; empty if nothing was.
+  /// The entries under "prefix/", with that prefix removed: the reverse of put_part. Empty if there are none.
   [[nodiscard]] Record part(const std::string& prefix) const;
 
-  /// The same as tensor and part, but they remove what they give, so that its memory can be freed.
+  /// Removes and returns a floating-point tensor of this shape, so that the caller can free its memory.
   at::Tensor take(const std::string& key, at::IntArrayRef shape);
+  /// Removes and returns the entries under "prefix/", so that the caller can free their memory.
   Record take_part(const std::string& prefix);
 
-  /// Adds each of `other`'s tensors to the one of its key, if there is one. Throws invalid_file if their shapes differ.
+  /// Adds each of `other`'s tensors elementwise to the one with its key, or inserts it if there is none. Throws
+  /// invalid_file if two shapes differ, or `other` holds anything but tensors.
   void add(const Record& other);
-  /// With `change` applied to each value. Throws invalid_file unless all are tensors.
+  /// A record with the same keys, and `change` applied to each tensor. Throws invalid_file unless all values are
+  /// tensors.
   [[nodiscard]] Record with_each(const std::function<at::Tensor(const at::Tensor&)>& change) const;
-  /// The first key whose value is not the same in both.
+  /// The first key that only one record has, or whose values differ; nothing if the records are equal.
   [[nodiscard]] std::optional<std::string> first_difference(const Record& other) const;
 
   [[nodiscard]] const std::map<std::string, Value>& values() const { return values_; }
