@@ -57,7 +57,7 @@ std::optional<Eigenpairs> try_eigh(const at::Tensor& lowers) {
   return pairs && all_finite(pairs->values) && all_finite(pairs->vectors) ? pairs : std::nullopt;
 }
 
-/// For [batch, d, d], with zeros above the diagonals.
+/// The eigenpairs of `lowers` [batch, d, d], which must have zeros above the diagonals. Throws numerical.
 Eigenpairs eigh_stack(const at::Tensor& lowers) {
   const auto side = lowers.size(1);
   const auto type = lowers.scalar_type();

@@ -5,7 +5,8 @@
 
 namespace laplace::detail::linalg {
 
-/// While it lives, this thread's ops keep their operands' precision, whatever the caller set: no autocast, no TF32.
+/// A scope guard that turns autocast and TF32 off on this thread, so that ops keep their operands' precision whatever
+/// the caller has set.
 class FullPrecision {
   c10::impl::ExcludeDispatchKeyGuard no_autocast_{c10::autocast_dispatch_keyset};
   at::NoTF32Guard no_tf32_;

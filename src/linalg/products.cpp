@@ -54,7 +54,7 @@ bool are_factors(const at::Tensor& g, const at::Tensor& a, const at::Tensor& lik
          like.size(-2) == g.size(3) && like.size(-1) == a.size(2);
 }
 
-/// The window leads from images of one size to those of the other.
+/// Whether Window::size is the size of result that follows from the images, the kernel and the rest of `window`.
 bool fits_window(const at::Tensor& images, const at::Tensor& weight, const Window& window) {
   return std::ranges::all_of(Window::Pair{0, 1}, [&](std::int64_t axis) {
     const auto before = window.transposed ? window.size[axis] : images.size(2 + axis);
