@@ -63,7 +63,8 @@ const Census& census() {
   return taken;
 }
 
-/// Always the same one, because LibTorch's allocator reuses a block only on the stream that it was first taken for.
+/// The stream for copies to `device`. It never changes, because LibTorch's allocator reuses a block only on the stream
+/// that it was first taken for.
 c10::cuda::CUDAStream upload_stream(c10::DeviceIndex device) {
   static std::mutex mutex;
   static std::map<c10::DeviceIndex, c10::cuda::CUDAStream> streams;

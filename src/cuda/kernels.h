@@ -9,15 +9,17 @@
 #define LAPLACE_HOST_DEVICE
 #endif
 
-/// All the indexing and arithmetic of our kernels, for a GPU and for the tests' simulated grid alike.
+/// The indexing and arithmetic of the library's own GPU kernels, which sum squares. They are plain C++, so that tests
+/// without a GPU can run them on a simulated grid.
 ///
-/// A kernel is a list of items, each of which writes one partial sum. Items share nothing, so there are no barriers and
-/// no atomics, and the results repeat exactly. Neighbouring items read neighbouring elements.
+/// A kernel is a list of work items, each of which writes one partial sum. Items share nothing, so there are no
+/// barriers and no atomics, and the results repeat exactly. Neighbouring items read neighbouring elements.
 namespace laplace::detail::cuda {
 
 /// Enough threads to fill a large GPU.
 constexpr std::int64_t busy_threads = 1 << 18;
 
+/// A read-only view of a matrix, with strides in elements.
 template <typename T>
 struct Strided {
   const T* data;
@@ -31,7 +33,8 @@ struct Strided {
   }
 };
 
-/// partials[s, j] = Σ x[i, j]² over the rows i = s, s + slices, and so on.
+/// Partial sums of each column's squares, [slices, columns]: partials[s, j] = Σ x[i, j]² over the rows i = s, s +
+/// slices, and so on.
 template <typename T>
 struct ColumnSquares {
   Strided<T> x;
@@ -51,12 +54,14 @@ struct ColumnSquares {
   }
 };
 
-/// As many as keep a GPU busy and each sum short, while the partial sums stay much smaller than x.
+/// ColumnSquares::slices for a matrix of this size: enough to keep a GPU busy and each sum short, while the partial
+/// sums stay much smaller than the matrix.
 inline std::int64_t slices_for(std::int64_t rows, std::int64_t columns) {
   const auto wanted = std::max(busy_threads / std::max<std::int64_t>(1, columns), rows / 4096);
   return std::max<std::int64_t>(1, std::min(wanted, rows / 8));
 }
 
+/// Partial weighted sums of each row's squares, [x.rows, weights.rows, lanes]:
 /// partials[i, m, l] = Σ weights[m, j] · x[i, j]² over the columns j = l, l + lanes, and so on.
 template <typename T>
 struct WeightedRowSquares {
@@ -79,7 +84,8 @@ struct WeightedRowSquares {
   }
 };
 
-/// The same balance for `sums` rows of this length, and where they are long enough a whole warp for each.
+/// WeightedRowSquares::lanes for `sums` sums of `columns` values each: enough to keep a GPU busy, and at least a warp
+/// of 32 for each sum that is long enough.
 inline std::int64_t lanes_for(std::int64_t sums, std::int64_t columns) {
   return std::max(slices_for(columns, sums), std::min<std::int64_t>(32, columns / 8));
 }
@@ -89,14 +95,14 @@ struct Grid {
   std::int64_t block_threads;
 };
 
-/// No blocks for no items, which CUDA would refuse to launch.
+/// The launch configuration for `items` work items. With no items it has no blocks, and must not be launched.
 inline Grid grid_for(std::int64_t items) {
   constexpr std::int64_t block_threads = 256;
   constexpr std::int64_t most_blocks = 1 << 13;
   return {std::min((items + block_threads - 1) / block_threads, most_blocks), block_threads};
 }
 
-/// What one thread of the grid does.
+/// The body of one GPU thread: a grid-stride loop over the kernel's work items.
 template <typename Kernel>
 LAPLACE_HOST_DEVICE void run_thread(const Kernel& kernel, Grid grid, std::int64_t block, std::int64_t thread) {
   const auto items = kernel.items();

@@ -109,7 +109,7 @@ bool solve_together(const Solver& solver, const at::Tensor& matrices, const at::
   });
 }
 
-/// The same for a batch of one.
+/// Overwrites `matrix` [1, d, d] with its eigenvectors, in rows, by cuSOLVER's solver for a single matrix.
 bool solve_alone(const Solver& solver, const at::Tensor& matrix, const at::Tensor& values) {
   const auto side = matrix.size(1);
   const auto type = solver.type();

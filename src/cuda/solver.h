@@ -6,7 +6,8 @@
 
 #include "core/backend.h"
 
-/// The factorisations of core/backend.h, by cuSOLVER. Each waits for its result, since it must read `info`.
+/// Backend::eigh and Backend::cholesky for a GPU, by cuSOLVER; core/backend.h gives their shapes. Each blocks until the
+/// GPU has finished, since it must read cuSOLVER's status.
 namespace laplace::detail::cuda {
 
 std::optional<Eigenpairs> eigh(const at::Tensor& lowers);

@@ -11,8 +11,8 @@
 
 namespace laplace::detail::cuda {
 
-/// The routines that rest on our kernels. `Launcher::run(kernel, device)` runs one: on a GPU, or in the tests on a
-/// simulated grid.
+/// The Backend routines that sum squares, built on the kernels of kernels.h: a kernel writes partial sums, and ATen
+/// adds them up. `Launcher::run(kernel, device)` runs a kernel, on a GPU or, in the tests, on a simulated grid.
 template <typename Launcher>
 class Squares {
  public:
@@ -24,7 +24,7 @@ class Squares {
   }
 
  private:
-  /// The kernel reads x once for each weighting. With more than this, a matrix product is the better tool.
+  /// The kernel reads x once for each row of `weights`. With more rows than this, a matrix product is used instead.
   static constexpr std::int64_t most_fused_weightings = 4;
 
   template <typename T>

@@ -6,8 +6,9 @@
 
 #include <string_view>
 
-/// Each throws unless the call succeeded: c10::OutOfMemoryError if memory ran out, as LibTorch's own ops do, so that
-/// the caller can try a smaller batch; otherwise an internal Error.
+/// Turns the status of a CUDA, cuBLAS or cuSOLVER call into an exception whose message names `call`. Running out of
+/// memory throws c10::OutOfMemoryError, as LibTorch's own ops do, so that the caller can try a smaller batch. Any other
+/// failure throws an Error with the code internal.
 namespace laplace::detail::cuda {
 
 void check(cudaError_t status, std::string_view call);
