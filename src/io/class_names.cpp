@@ -9,7 +9,7 @@
 namespace laplace::detail {
 namespace {
 
-/// As one-hot and multi-label targets have.
+/// Whether the targets look one-hot or multi-label: an axis as long as the classes, and values in [0, 1] or kNoClass.
 bool has_value_for_each_class(const Tensor& targets, std::int64_t classes) {
   return targets.dim() > 1 && std::ranges::count(targets.sizes().slice(1), classes) > 0 &&
          (((targets >= 0) & (targets <= 1)) | (targets == kNoClass)).all().item<bool>();

@@ -7,17 +7,18 @@
 #include <string>
 #include <vector>
 
-/// Where classes are named by numbers, a number among the targets is a name and never a position, in every format.
+/// Handles classes whose names are numbers, as with --classes 3,5,7. In every file format, the target 5 then means the
+/// class named "5", which is output 1, and never output 5.
 namespace laplace::detail {
 
-/// The label that leaves a term out, unless it is a class's name.
+/// The target that leaves an output vector out of the loss, as for padding, unless a class has this number as its name.
 inline constexpr double kNoClass = -100;
 
-/// The position of each class whose name is a number.
+/// Maps each of `names` that is a number to its index in `names`.
 std::map<double, std::size_t> numbered_classes(const std::vector<std::string>& names);
 
-/// The data with its targets turned from the numbers among its class names into their positions. Targets with a value
-/// for each class stay as they are. Reading it throws invalid_data for a target that names no class.
+/// Wraps `data` so that each target that is a class's numeric name becomes that class's index. One-hot and multi-label
+/// targets stay as they are. Reading the result throws invalid_data for a target that names no class.
 Data with_classes_by_name(const Data& data);
 
 }  // namespace laplace::detail

@@ -6,18 +6,21 @@
 
 #include "io/bytes.h"
 
+// Text encodings for the table reader, which takes UTF-8, UTF-16 and Windows-1252.
 namespace laplace::detail {
 
-/// A text file with no byte-order mark, and UTF-16 turned into UTF-8. Throws invalid_file if it is not text.
+/// Opens a text file as a stream without its byte-order mark, and converts UTF-16 to UTF-8. Throws invalid_file if the
+/// content is not text.
 std::unique_ptr<ByteStream> open_text(const Bytes& bytes);
 
-/// The text itself if it is UTF-8, and otherwise what it means in Windows-1252, which includes Latin-1.
+/// Returns `raw` if it is valid UTF-8, and otherwise converts it from Windows-1252, which includes Latin-1.
 std::string to_utf8(std::string_view raw);
 
-/// Without the spaces, tabs and no-break spaces at its ends.
+/// `raw` without the spaces, tabs and no-break spaces at its ends.
 std::string_view trimmed(std::string_view raw);
 
-/// What is left of a UTF-8 name when letter case, spaces, underscores and NumPy's leading '#' do not count.
+/// A key for matching names loosely: the UTF-8 `name` in lower case, without spaces, underscores, or the "# " that
+/// NumPy puts before a header.
 std::string loose_key(std::string_view name);
 
 }  // namespace laplace::detail

@@ -8,17 +8,19 @@
 
 namespace laplace::detail {
 
-/// Finds a file's columns, tensors or classes by name: as written, or else by loose_key.
+/// Looks up a file's columns, tensors or classes by name. An exact match wins; otherwise letter case, spaces and
+/// underscores are ignored, as by loose_key.
 class NameIndex {
  public:
-  /// `kind` is a word such as "column".
+  /// `file` and `kind`, a word such as "column", are for messages.
   NameIndex(std::string file, std::string kind, std::vector<std::string> names);
 
-  /// Throws invalid_data if several match.
+  /// The index of `name`; nothing if it is absent. Throws invalid_data if several names match.
   [[nodiscard]] std::optional<std::size_t> find(const std::string& name) const;
-  /// Throws invalid_data, naming those that are missing. `use` is a phrase such as "for --target".
+  /// The index of each of `wanted`. Throws invalid_data, listing any that are missing; `use` is a phrase for that
+  /// message, such as "for --target".
   [[nodiscard]] std::vector<std::size_t> find_all(const std::vector<std::string>& wanted, const std::string& use) const;
-  /// "'a', 'b', 'c'".
+  /// The names, quoted for a message, as in "'a', 'b', 'c'".
   [[nodiscard]] std::string listed() const;
 
  private:

@@ -6,13 +6,14 @@
 
 namespace laplace::detail {
 
-/// The finite number in a cell, with `mark` as its decimal mark. True and false are 1 and 0.
+/// Parses a table's cell, with `mark` as the decimal mark; nothing unless it is a finite number. "true" and "false" are
+/// 1 and 0.
 std::optional<double> parse_number(std::string_view cell, char mark);
 
-/// Whether it is a number with either mark.
+/// Whether the cell is a number with either '.' or ',' as its decimal mark.
 bool is_number(std::string_view cell);
 
-/// Whether its one mark could as well stand between thousands, as in 1,234 or 12.345.
+/// Whether the cell's point or comma could as well be a thousands separator, as in 1,234 or 12.345.
 bool could_be_thousands(std::string_view cell);
 
 /// Why parse_number refuses the cell, and what to do about it.

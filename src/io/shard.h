@@ -9,6 +9,7 @@
 
 #include "io/bytes.h"
 
+// Splits a data file's rows among jobs, and lets those jobs prove later that they read the same data.
 namespace laplace::detail {
 
 struct RowRange {
@@ -16,13 +17,15 @@ struct RowRange {
   std::int64_t count = 0;
 };
 
-/// All rows if there is no shard. Throws invalid_argument, for every shard alike if there are too many.
+/// The rows that `shard` covers in a file of `rows` rows; all of them if there is no shard. Throws invalid_argument if
+/// the index is out of range, or there are more shards than rows.
 RowRange rows_of_shard(const std::string& file, std::int64_t rows, const std::optional<Shard>& shard);
 
-/// A hash of `words` and of the files' sizes and bytes. Of a file above `most` bytes, evenly spaced spans count.
+/// A hash, as 16 hexadecimal digits, of `words` and of each file's size and content. Of a file larger than `most`
+/// bytes, only that many are hashed, in evenly spaced spans.
 std::string checksum_of(const std::vector<Bytes>& files, const std::string& words = {}, std::uint64_t most = 1U << 30U);
 
-/// All that decides which values are taken from a file, for checksum_of.
+/// Encodes the options and names that decide which values are read from a file, as the `words` of checksum_of.
 std::string choice_of_columns(const ReadOptions& options, const Data::Description& found);
 
 }  // namespace laplace::detail

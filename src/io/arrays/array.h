@@ -11,13 +11,16 @@
 #include "io/bytes.h"
 #include "io/shard.h"
 
+// Reads the formats that hold tensors: npy, npz, IDX and safetensors. A parser turns a file's header into Arrays, and
+// an ArrayCursor then reads their rows a batch at a time.
 namespace laplace::detail {
 
+// Limits on what a file may declare: the axes of an array, the arrays of a file, and the bytes of one row.
 inline constexpr std::size_t kMostAxes = 16;
 inline constexpr std::size_t kMostArrays = 256;
 inline constexpr std::uint64_t kMostRowBytes = 4ULL << 30U;
 
-/// A type of number, as each format spells it.
+/// An element type, with its name in safetensors and in npy headers. The name is empty if the format lacks the type.
 struct NumberType {
   at::ScalarType dtype;
   std::string_view safetensors;
@@ -40,37 +43,38 @@ inline constexpr auto kNumberTypes = std::to_array<NumberType>({
     {at::kBool, "BOOL", "b1"},
 });
 
-/// Where a file keeps an array, and in what form.
+/// Where a file keeps one array, and in what form. Axis 0 counts its rows. No values are held here.
 struct Array {
   std::string name{};  ///< Empty in a format that holds one array.
   Bytes bytes{};
-  std::uint64_t offset = 0;
+  std::uint64_t offset = 0;  ///< Where the values start in `bytes`.
   std::vector<std::int64_t> shape{};
   at::ScalarType dtype = at::kByte;
-  std::string other_type{};  ///< The file's word for the elements, if they are none of kNumberTypes.
+  std::string other_type{};  ///< The file's name for the element type, if it is not in kNumberTypes.
   bool big_endian = false;
   bool fortran_order = false;
-  bool ends_the_bytes = true;
+  bool ends_the_bytes = true;  ///< Whether any bytes after the values are an error.
 
   [[nodiscard]] std::int64_t rows() const { return shape.empty() ? 0 : shape[0]; }
   [[nodiscard]] std::uint64_t row_bytes() const;
-  /// A tensor of its type and shape, but for having no rows.
+  /// An empty tensor with the array's type and shape, but 0 rows, for Data::Description::header.
   [[nodiscard]] at::Tensor no_rows() const;
   [[nodiscard]] std::uint64_t total_bytes() const { return rows() * row_bytes(); }
 };
 
-/// Throws invalid_file unless the shape is within the limits and the bytes can hold it. The sizes above need this
-/// first.
+/// Throws invalid_file unless the shape is within the limits and the bytes can hold it. Call it before Array::row_bytes
+/// or Array::total_bytes, which could otherwise overflow.
 void check_extent(const Array& array);
 
-/// These parse headers only, check each extent, and throw invalid_file.
+// Each parser reads only headers, calls check_extent on each array, and throws invalid_file.
 Array parse_npy(const Bytes& bytes);
 Array parse_idx(const Bytes& bytes);
 std::vector<Array> parse_npz(const Bytes& bytes);
 std::vector<Array> parse_safetensors(const Bytes& bytes);
 
-/// What these formats keep beside their arrays; empty if there is none.
+/// The comment of a zip file, such as an npz file; empty if it has none.
 std::string zip_comment(const Bytes& bytes);
+/// The value of `key` in a safetensors file's metadata; empty if it has none.
 std::string safetensors_metadata(const Bytes& bytes, const std::string& key);
 
 /// One pass over some of an array's rows.
@@ -78,7 +82,8 @@ class ArrayCursor {
  public:
   ArrayCursor(Array array, RowRange range);
 
-  /// The next `rows` rows in the file's type, but unsigned types wider than a byte as int64. Throws invalid_file.
+  /// Reads the next `rows` rows, in the file's type, except that uint16, uint32 and uint64 become int64. Throws
+  /// invalid_file.
   at::Tensor next(std::int64_t rows);
 
  private:

@@ -8,19 +8,20 @@
 
 namespace laplace::detail {
 
-/// The number of rows is known from the start, so each array has its place in the file and is written there at once.
+// Shared by the npz and safetensors writers. They know the number of rows from the start, so they lay out every array
+// first and then write each batch straight to its place in the file.
 
-/// One field as the whole file will hold it.
+/// The type, shape and size that one Field will have in the finished file.
 struct PlannedArray {
   NumberType type;
-  std::string shape;  ///< "5, 3"
+  std::string shape;  ///< As text for the file's header, such as "5, 3".
   std::uint64_t bytes;
 };
 
-/// Throws invalid_argument for a field of text.
+/// Plans the array for `rows` rows like those of `field`. Throws invalid_argument for a field of text.
 PlannedArray plan_array(const Field& field, std::int64_t rows);
 
-/// The numbers in little-endian order, each as wide as its type.
+/// The bytes of the numbers, one after another, each little-endian and as wide as its type.
 template <typename... Numbers>
 std::string packed(Numbers... numbers) {
   std::string result;

@@ -27,7 +27,7 @@ std::int64_t rows_of_parts(const std::vector<PartFile>& parts) {
   return rows;
 }
 
-/// As a table of results has them: quoted text, and plain numbers.
+/// Whether the cell has a form that Writer produces: quoted text, or a plain number.
 bool is_as_written(const Cell& cell) {
   const auto digits = trimmed(cell.raw);
   const char* const end = digits.data() + digits.size();

@@ -69,7 +69,7 @@ std::optional<std::string> foreign_trait(const PartFile& part, const PartFile& u
   return {};
 }
 
-/// The job of most parts is taken for the right one, so that the odd one is blamed wherever it stands.
+/// Throws unless all parts are of one job. The majority's job counts as right, so the message blames the odd part out.
 void require_one_job(const std::vector<PartFile>& parts) {
   std::vector<std::pair<const PartFile*, std::size_t>> jobs;
   for (const auto& part : parts) {

@@ -9,17 +9,18 @@
 
 namespace laplace::detail {
 
-/// A file that predict --shard wrote.
+/// One shard's file of results, as `laplace predict --shard` writes it and merge_results reads it.
 struct PartFile {
   std::string path{};
   PartMark mark{};
-  std::optional<char> separator{};  ///< If it is a table.
+  std::optional<char> separator{};  ///< A table's separator; empty for a file of tensors.
 };
 
-/// All parts of one job, in order. Throws invalid_file if one is missing, repeated or of another job.
+/// Reads each file's PartMark, and returns the parts in the order of their shards. Throws invalid_file if one is
+/// missing, repeated or of another job, and invalid_argument if `paths` is empty.
 std::vector<PartFile> open_parts(const std::vector<std::filesystem::path>& paths);
 
-/// Throws invalid_file.
+/// Throws invalid_file with the message "cannot merge 'path': cause".
 [[noreturn]] void refuse_part(const std::string& path, const std::string& cause);
 
 }  // namespace laplace::detail

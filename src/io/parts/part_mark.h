@@ -9,24 +9,27 @@
 
 namespace laplace::detail {
 
-/// Under this name a mark is safetensors metadata, or a table's last column. In an npz file it is the zip comment.
+/// The name under which a PartMark is stored: a key of safetensors metadata, or the title of a table's last column. An
+/// npz file has the mark as its zip comment, with no name.
 inline constexpr auto kPartKey = "laplace_shard";
 
-/// What a file of results says of itself, if it is one part of a job.
+/// The label in a file of results for one shard. It says which shard and which job, so that merge_results can order the
+/// parts and refuse any that do not belong together.
 struct PartMark {
   Shard shard{};
-  std::int64_t rows = 0;
-  std::string archive{};  ///< These two are checksums.
-  std::string data{};
-  std::string settings{};
-  std::vector<std::string> fields{};  ///< In the order that they were written in, which safetensors does not keep.
-  bool has_labels = false;            ///< Whether a table would have had names that tensors lack.
+  std::int64_t rows = 0;              ///< The rows of this part.
+  std::string archive{};              ///< The checksum of the archive that made the predictions.
+  std::string data{};                 ///< Data::Description::checksum of the whole data set.
+  std::string settings{};             ///< ResultPart::settings.
+  std::vector<std::string> fields{};  ///< The fields' names in the order written, which safetensors does not keep.
+  bool has_labels = false;            ///< Whether any field had Field::labels, which only a table stores.
 
+  /// Sets `fields` and `has_labels` from the fields of the first write.
   void describe(const std::vector<Field>& written);
 
-  /// As JSON in ASCII. Throws invalid_argument if a zip comment could not hold it.
+  /// The mark as JSON in ASCII. Throws invalid_argument if it is too long for a zip comment, 65,535 bytes.
   [[nodiscard]] std::string encoded() const;
-  /// Gives nothing for any other text.
+  /// Parses what encoded() wrote; gives nothing for any other text.
   static std::optional<PartMark> decode(const std::string& json);
 };
 

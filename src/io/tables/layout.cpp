@@ -98,7 +98,7 @@ TableSample best_sample(const Bytes& bytes, std::optional<std::int64_t> header_l
   return best;
 }
 
-/// The first of the fullest rows among those that hold the most expected names.
+/// The row that holds the most `expected` names, and among equals the first of the widest. Null if no row holds any.
 const SampledRow* header_by_names(const TableSample& sample, const std::vector<std::string>& expected) {
   std::set<std::string> keys;
   for (const auto& name : expected) {

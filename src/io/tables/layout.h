@@ -9,12 +9,13 @@
 
 namespace laplace::detail {
 
-/// How a table is laid out in its file.
+/// A table's separator and header, which the reader detects before it reads the rows.
 struct TableLayout {
   char separator = ',';
-  std::int64_t header_line = 0;      ///< The rows start below it.
-  bool has_title = false;            ///< Whether something stands above the header.
-  std::vector<std::string> names{};  ///< Up to the last column that has one. Without a header they are "1", "2", ...
+  std::int64_t header_line = 0;  ///< Counted from 1; 0 if there is no header. The rows start below it.
+  bool has_title = false;        ///< Whether other text, such as a title, stands above the header.
+  /// The column names, up to the last that is not blank; "1", "2", ... with no header.
+  std::vector<std::string> names{};
 };
 
 /// Works the layout out from the first rows. `expected` are names that the header should hold, and `header_line` is

@@ -11,19 +11,21 @@
 
 namespace laplace::detail {
 
+/// One field of a CSV record. It points into the buffer of the Records that made it.
 struct Cell {
   std::string_view raw{};  ///< In the file's encoding, without the quotes around it.
   bool quoted = false;
 
   [[nodiscard]] bool blank() const;
-  /// In UTF-8, with doubled quotes undone. Only a quoted cell keeps the spaces at its ends.
+  /// The cell's text in UTF-8, with doubled quotes undone. Only a quoted cell keeps the spaces at its ends.
   [[nodiscard]] std::string value() const;
 };
 
-/// Splits text into the records of RFC 4180, with any kind of line end, and passes over blank ones.
+/// Reads a CSV file one record at a time, as RFC 4180 defines them: a row of cells, which may span lines within quotes.
+/// It takes any kind of line end, and skips blank records.
 class Records {
  public:
-  /// A place between two records.
+  /// A place between two records, at which another Records can start: a byte offset in the text, and a line from 1.
   struct Bookmark {
     std::uint64_t offset;
     std::int64_t line;
@@ -31,20 +33,20 @@ class Records {
 
   Records(const Bytes& bytes, char separator, Bookmark start = {.offset = 0, .line = 1});
 
-  /// Moves to the next record, if there is one. Throws invalid_file.
+  /// Moves to the next record, and returns false if there is none. Throws invalid_file.
   bool next();
 
-  /// Valid until the next record.
+  /// The current record's cells, valid until next() is called again.
   [[nodiscard]] std::span<const Cell> cells() const { return cells_; }
-  /// The line on which the record starts, from 1.
+  /// The line on which the current record starts, from 1.
   [[nodiscard]] std::int64_t line() const { return line_; }
-  /// Whether blank records came just before this one.
+  /// Whether blank records were skipped just before the current one.
   [[nodiscard]] bool follows_blank() const { return follows_blank_; }
-  /// The place after this record.
+  /// The place just after the current record.
   [[nodiscard]] Bookmark bookmark() const { return {.offset = dropped_ + position_, .line = next_line_}; }
 
  private:
-  /// False if the buffer ends within the record.
+  /// Splits the record at `position_` into `cells_`. Returns false if the buffer ends within it, and needs a refill.
   bool split();
   [[nodiscard]] const char* closing_quote(const char* opening) const;
   [[nodiscard]] const char* end_of_cell(const char* from) const;
@@ -54,7 +56,7 @@ class Records {
   std::string name_;
   std::unique_ptr<ByteStream> stream_;
   char separator_;
-  std::string buffer_ = "\n";  ///< Ends in a line end that is not the file's, so that scans need no other bound.
+  std::string buffer_ = "\n";  ///< Ends in a sentinel line end that is not the file's, so scans need no bounds check.
   std::size_t position_ = 0;
   std::uint64_t dropped_ = 0;  ///< The bytes of text before the buffer.
   bool exhausted_ = false;
