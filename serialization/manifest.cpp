@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::size_t most_axes = 32;
 
-/// cereal would resize a container to whatever count the file declares.
+/// Reads cereal's binary form, but checks each count first: cereal itself would allocate whatever the file declares.
 class BoundedReader {
  public:
   explicit BoundedReader(std::string_view bytes)
@@ -25,7 +25,7 @@ class BoundedReader {
     return value;
   }
 
-  /// Of items that take at least `item_bytes` each.
+  /// Reads a list's length. Throws invalid_file unless the remaining bytes can hold that many items of `item_bytes`.
   std::size_t count(std::size_t item_bytes) {
     cereal::size_type declared = 0;
     archive_(cereal::make_size_tag(declared));
