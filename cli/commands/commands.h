@@ -6,7 +6,9 @@
 
 namespace laplace::cli {
 
-// Each prints its result to stdout, and throws laplace::Error if it fails.
+// One function for each subcommand of the `laplace` program; main calls it after parsing the command line. Each writes
+// its result to a file or to stdout and its messages to the console, and throws laplace::Error if it fails. `typed` is
+// the arguments before "{shard}" in file names is replaced.
 
 void run_fit(const Arguments& typed, Console& console, Ranks& ranks);
 void run_merge(const Arguments& arguments, Console& console);

@@ -5,26 +5,30 @@
 
 #include "flags/arguments.h"
 
+// Checks on the files that a command will write. They run first, so that a wrong name costs no work.
 namespace laplace::cli {
 
-/// Where a file of this name would be written, with every link followed, even one to a file that is not yet there.
+/// The absolute path at which a file of this name would be written, with every symbolic link followed, even one to a
+/// file that does not exist yet.
 std::filesystem::path place_of(const std::filesystem::path& path);
 
-/// In lower case, with its dot.
+/// The path's extension in lower case, with its dot.
 std::string extension_of(const std::filesystem::path& path);
 
-/// Throws invalid_argument, before any work is spent, unless a file can be written there and is none of the inputs.
+/// Throws invalid_argument unless a file can be written at `path` and would replace none of the command's inputs.
 void check_output(const std::filesystem::path& path, const Arguments& arguments);
-/// The same for Arguments::out, which must also not be named like a network or like data.
+/// Throws invalid_argument unless an archive can be written at Arguments::out: it must pass check_output, and not have
+/// the extension of a network, data or report file. `fit --update` may replace the archive that it reads.
 void check_archive_output(const Arguments& arguments);
-/// The same for Arguments::checkpoint.
+/// Throws invalid_argument unless Arguments::checkpoint passes check_output and is another file than Arguments::out.
 void check_checkpoint(const Arguments& arguments);
 
-/// By the extension; "-" is a table.
+/// Whether `out` is a .csv or .tsv file, or "-" for CSV on stdout.
 bool names_a_table(const std::string& out);
+/// Whether predictions can be written to `out`: a table, or a .safetensors or .npz file.
 bool names_predictions(const std::string& out);
 
-/// Throws io unless all that was printed to stdout has arrived.
+/// Flushes stdout. Throws io if that fails, as on a full disk.
 void flush_results();
 
 }  // namespace laplace::cli

@@ -21,7 +21,8 @@ constexpr std::int64_t kMostFreeClasses = 100;
 /// The --keep cells of rows that are read and not yet predicted.
 using KeptRows = std::deque<std::vector<std::string>>;
 
-/// Only running the network tells whether it has an output for every token or pixel, or was given pairs.
+/// The number of output values for the first row of `data`. Only running the network tells whether it has an output for
+/// every token or pixel, or was given pairs.
 std::int64_t outputs_of_a_row(const Laplace& posterior, const Data& data) {
   struct Found {
     Batch batch;
@@ -45,7 +46,8 @@ std::int64_t outputs_of_a_row(const Laplace& posterior, const Data& data) {
   return count;
 }
 
-/// Goes by all the file's rows, so that every shard has the fields of one run.
+/// Whether the job is small enough to add the mutual information unasked. It counts the rows of the whole file, so that
+/// all shards write the same fields.
 bool mutual_information_is_cheap(const Laplace& posterior, const Arguments& arguments, const Data& data,
                                  ReadOptions reading, const PredictOptions& options) {
   const auto classes = posterior.summary().n_outputs;

@@ -11,7 +11,7 @@
 namespace laplace::cli {
 namespace {
 
-/// For one class among many, these have one value for each term.
+/// The fields that, under a softmax, have one value for each output vector instead of one for each class.
 const std::set<std::string_view> kFieldsOfTerms{"class", "confidence", "entropy", "mutual_information"};
 
 }  // namespace

@@ -10,21 +10,24 @@
 
 namespace laplace::cli {
 
-/// Names what predict writes.
+/// Turns each Prediction into the named Fields that `laplace predict` writes. It picks the fields for the likelihood
+/// and the flags, and puts class names in place of indices in a table.
 class Results {
  public:
-  /// `are_pairs` tells a reward model's two kinds of input apart. Throws invalid_argument if the flags ask for a result
-  /// that there is not.
+  /// `are_pairs` says that a reward model's inputs are pairs, not single items. Throws invalid_argument if the flags
+  /// ask for a result that this posterior does not have.
   Results(const Arguments& arguments, const Summary& summary, bool are_pairs);
 
-  /// Whether the mutual information may be written without being asked for.
+  /// Whether predict may add the mutual information unasked: it must apply, and --fields must not have been given.
   [[nodiscard]] bool may_add_information(const PredictOptions& options) const {
     return options.fields.empty() && describes_terms(options);
   }
+  /// The fields to write for some rows, in the order of a table's columns.
   [[nodiscard]] std::vector<Field> of(const Prediction& prediction, const PredictOptions& options) const;
 
  private:
-  /// Whether there are the fields from class to mutual_information. Independent labels have them for every class.
+  /// Whether class, confidence, entropy and mutual_information are written. Independent labels have these for every
+  /// class, so --top leaves them out.
   [[nodiscard]] bool describes_terms(const PredictOptions& options) const {
     return has_classes_ && (options.top == 0 || !has_independent_labels_);
   }
@@ -34,10 +37,10 @@ class Results {
   bool has_classes_;
   bool has_independent_labels_;
   bool has_noise_;
-  std::int64_t outputs_;
-  double level_;
+  std::int64_t outputs_;  ///< The length of one output vector; 2 for pairs.
+  double level_;          ///< The probability of the interval from "lower" to "upper".
   std::vector<std::string> classes_;
-  std::vector<std::string> labels_;  ///< Of the outputs, if there are several.
+  std::vector<std::string> labels_;  ///< The outputs' names, if there are several and they have names.
   bool is_table_;
 };
 

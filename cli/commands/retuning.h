@@ -10,10 +10,12 @@
 
 namespace laplace::cli {
 
-/// The tuning that the flags ask for after a fit.
+/// The call of Laplace::tune that the flags ask for, on held-out data if there is --validation and otherwise by the
+/// evidence. The commands fit, tune and merge share it.
 class Retuning {
  public:
-  /// Opens the held-out data at once, so that a fault in it costs no work.
+  /// Opens the held-out data at once, so that a fault in it shows before a long fit. `fitted` has the training data's
+  /// column and class names, and `labels` is the file of held-out targets, or empty.
   Retuning(const Arguments& arguments, Console& console, const Data::Description& fitted, const std::string& labels);
 
   void apply(Laplace& posterior) const;
@@ -23,10 +25,10 @@ class Retuning {
   std::optional<Data> validation_;
 };
 
-/// Writes Arguments::out, and says what it holds.
+/// Saves the posterior to Arguments::out, and prints a line on what it holds.
 void save_archive(const Laplace& posterior, const Arguments& arguments, Console& console);
 
-/// The end of tune and of merge. Unless `always`, it tunes only if a flag asks for that.
+/// The last step of tune and merge: tunes the posterior if `always` is set or a tuning flag was given, then saves it.
 void retune_and_save(Laplace& posterior, const Arguments& arguments, Console& console, bool always);
 
 }  // namespace laplace::cli

@@ -8,21 +8,23 @@
 
 namespace laplace::cli {
 
-/// The command line as it was typed. A flag that was not given is empty.
+/// The parsed command line of any subcommand. Most members hold the flag of their name, which arguments.cpp declares
+/// with its help text. A flag that was not given is empty, or has the default shown here. settings.h turns these values
+/// into the library's options.
 struct Arguments {
   std::string command;
-  std::map<std::string, std::vector<std::string>> given;  ///< The flags' names, by their headings in the help.
-  std::string archive;                                    ///< In fit, the one to update.
-  std::vector<std::string> parts;
+  std::map<std::string, std::vector<std::string>> given;  ///< The flags that were given, by their heading in the help.
+  std::string archive;                                    ///< The archive to read; for fit, the one to update.
+  std::vector<std::string> parts;                         ///< The files to merge.
   std::string model;
-  std::string out;
+  std::string out;  ///< The file to write (-o).
   std::string report;
 
   std::string data;
   std::string labels;
   std::string validation;
   std::string validation_labels;
-  std::string ood;
+  std::string ood;  ///< The file of unfamiliar (out-of-distribution) inputs.
   std::vector<std::string> targets;
   std::vector<std::string> features;
   std::vector<std::string> classes;
@@ -36,10 +38,10 @@ struct Arguments {
   std::vector<std::string> params;
   std::string subnet;
   std::string structure;
-  std::map<std::string, std::optional<std::int64_t>> structure_sizes;  ///< For each of kSizeFlags.
+  std::map<std::string, std::optional<std::int64_t>> structure_sizes;  ///< By structure name, from kSizeFlags.
   std::vector<std::string> groups;
   std::string curvature = "ggn";
-  std::string output;
+  std::string output;  ///< Which of the network's outputs to use.
   std::string mask;
   std::optional<std::int64_t> class_axis;
 
@@ -78,7 +80,8 @@ struct Arguments {
   [[nodiscard]] double interval_level() const { return interval.value_or(0.95); }
 };
 
-/// Gives nothing after it has printed the help, the version or a completion script. Throws invalid_argument.
+/// Parses the command line. Gives nothing if it only had to print the help, the version or a completion script. Throws
+/// invalid_argument.
 std::optional<Arguments> parse_arguments(int argc, const char* const* argv);
 
 }  // namespace laplace::cli

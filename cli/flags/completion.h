@@ -6,9 +6,11 @@
 
 namespace laplace::cli {
 
+/// The names of the shells that completion_script can write for.
 std::vector<std::string> completion_shells();
 
-/// A script for one of those shells that completes the app's commands, flags, choices and file names.
+/// A tab-completion script for `shell`, one of completion_shells(). It covers the app's commands, flags, choices and
+/// file names.
 std::string completion_script(CLI::App& app, const std::string& shell);
 
 }  // namespace laplace::cli

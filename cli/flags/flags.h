@@ -13,6 +13,7 @@
 
 namespace laplace::cli {
 
+/// Parses the value that was `typed` for `flag`. Throws invalid_argument unless it is a finite number of this type.
 template <typename Number>
 Number parse_flag_number(const std::string& flag, const std::string& typed) {
   const auto value = number_in<Number>(typed);
@@ -22,20 +23,25 @@ Number parse_flag_number(const std::string& flag, const std::string& typed) {
   return *value;
 }
 
+/// The valid names of one of the library's enumerations, or of Structure, for Flags::choice.
 template <typename Choice>
 std::vector<std::string> choices_of() {
   const auto names = valid_names<Choice>();
   return {names.begin(), names.end()};
 }
 
-/// Declares one command's flags.
+/// Declares one subcommand and its flags to CLI11, with the program's own checks and error messages. Each method adds a
+/// flag that stores its value in `to`, which must outlive the parsing. `kind` is the value's placeholder in the help,
+/// such as "FILE".
 class Flags {
  public:
   Flags(CLI::App& app, const std::string& name, const std::string& purpose, const std::string& examples)
       : command_(app.add_subcommand(name, purpose)->footer(examples)) {}
 
+  /// Puts the flags that are declared next under this heading in the help.
   void group(const std::string& title) { command_->option_defaults()->group(title); }
 
+  /// A flag that takes a string, which must not be empty.
   CLI::Option* text(const std::string& name, const std::string& kind, std::string& to, const std::string& help) {
     // An unset shell variable must not pass for a flag that was left out.
     return each(name, kind, help, [name, &to](const std::string& typed) {
@@ -46,6 +52,7 @@ class Flags {
     });
   }
 
+  /// A flag that takes one of `choices`.
   CLI::Option* choice(const std::string& name, const std::vector<std::string>& choices, std::string& to,
                       const std::string& help) {
     const auto listed = fmt::format("{}", fmt::join(choices, ", "));
@@ -60,6 +67,7 @@ class Flags {
         ->check(check, "", fmt::format("{}", fmt::join(choices, " ")));
   }
 
+  /// A flag that takes an integer of at least `least`.
   template <typename Target>
   void whole(const std::string& name, Target& to, std::int64_t least, const std::string& help) {
     each(name, "N", help, [name, least, &to](const std::string& typed) {
@@ -88,7 +96,7 @@ class Flags {
     });
   }
 
-  /// Keeps each value whole, where list splits it.
+  /// A flag that may be repeated, or a list of positional arguments. Values are not split at commas.
   CLI::Option* several(const std::string& name, const std::string& kind, std::vector<std::string>& to,
                        const std::string& help) {
     const auto store = [&to](const std::vector<std::string>& values) { to = values; };
@@ -97,7 +105,7 @@ class Flags {
         ->allow_extra_args(!name.starts_with('-'));
   }
 
-  /// Takes "a,b", and may be repeated. "\," is a comma within a name.
+  /// A flag that takes names between commas, as in "a,b", and may be repeated. "\," is a comma within a name.
   void list(const std::string& name, const std::string& kind, std::vector<std::string>& to, const std::string& help) {
     const auto split = [name, &to](const std::vector<std::string>& values) {
       for (const auto& typed : values) {
@@ -121,9 +129,11 @@ class Flags {
         ->allow_extra_args(false);
   }
 
+  /// A switch, which takes no value.
   void on(const std::string& name, bool& to, const std::string& help) { command_->add_flag(name, to, help); }
 
  private:
+  /// Adds a flag with one value, which is passed to `store`.
   CLI::Option* each(const std::string& name, const std::string& kind, const std::string& help,
                     const std::function<void(const std::string&)>& store) {
     return command_->add_option_function<std::string>(name, store, help)->type_name(kind);

@@ -8,8 +8,8 @@
 
 namespace laplace::cli {
 
-/// Gives nothing unless all of the text is one finite number. Unlike CLI11's own conversion, takes no octal or
-/// hexadecimal, and never rounds or wraps.
+/// Parses all of `typed` as one finite number, or gives nothing. Unlike CLI11's own conversion, it takes no octal or
+/// hexadecimal, and never rounds or wraps an integer.
 template <typename Number>
 std::optional<Number> number_in(std::string_view typed) {
   Number value{};
@@ -18,7 +18,7 @@ std::optional<Number> number_in(std::string_view typed) {
   return is_valid ? std::optional(value) : std::nullopt;
 }
 
-/// The same for a whole number from 0 up.
+/// Parses all of `digits` as a decimal integer of at least 0, or gives nothing.
 inline std::optional<std::int64_t> whole_number(std::string_view digits) {
   const auto number = number_in<std::int64_t>(digits);
   return number >= 0 ? number : std::nullopt;

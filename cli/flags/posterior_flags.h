@@ -8,10 +8,11 @@
 
 namespace laplace::cli {
 
-// Both throw invalid_argument for flags that contradict each other.
-
+/// The Weights that --weights, --last-layer, --params and --subnet describe. Throws invalid_argument if they contradict
+/// each other.
 Weights chosen_weights(const Arguments& arguments);
-/// Gives nothing if the library's default applies.
+/// The Structure that --structure, its size flag and --group describe; nothing if the library's default applies. Throws
+/// invalid_argument if they contradict each other.
 std::optional<Structure> chosen_structure(const Arguments& arguments);
 
 }  // namespace laplace::cli

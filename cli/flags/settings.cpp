@@ -36,7 +36,7 @@ std::optional<Link> chosen_link(const Arguments& arguments) {
   return arguments.link.empty() ? std::nullopt : std::optional(from_string<Link>(arguments.link));
 }
 
-/// Nothing leaves it to the archive.
+/// True for --fast and false for --exact. With neither it is empty, and the archive's own setting applies.
 std::optional<bool> chosen_speed(const Arguments& arguments) {
   if (arguments.fast && arguments.exact) {
     refuse("--fast does not go with --exact; leave one out");

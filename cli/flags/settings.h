@@ -8,19 +8,22 @@
 
 namespace laplace::cli {
 
-// From flags to the library's options. Each throws invalid_argument for flags that contradict each other.
+// These functions turn the parsed flags into the library's options. Each throws invalid_argument for flags that
+// contradict each other. The results' callbacks refer to `console`, which must outlive them.
 
 Options fit_options(const Arguments& arguments, Console& console);
 Tuning tuning_options(const Arguments& arguments);
 PredictOptions predict_options(const Arguments& arguments);
 Execution execution_options(const Arguments& arguments, Console& console);
+/// The device that --device names, or else a GPU if there is one. Under mpirun or srun, processes spread over the GPUs.
 at::Device chosen_device(const Arguments& arguments);
 
-/// `fitted` has the names that a table's columns default to.
+/// How to read a data file. `fitted` has an earlier fit's column and class names, which apply where no flag gives any.
 ReadOptions read_options(const Arguments& arguments, Console& console, Data::Description fitted = {});
+/// The feature, target and class names of a fit, as the `fitted` of read_options.
 Data::Description names_of(const Summary& summary);
 
-/// Loads the archive onto the chosen device, ready to run.
+/// Loads Arguments::archive onto the chosen device, with the flags' Execution.
 Laplace load_archive(const Arguments& arguments, Console& console);
 
 }  // namespace laplace::cli

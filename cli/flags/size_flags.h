@@ -4,7 +4,8 @@
 
 namespace laplace::cli {
 
-/// The flag that gives Structure::size(). All else about a structure the program leaves to the library.
+/// The flag that gives Structure::size() for a structure that has a size. A new structure needs nothing else in the
+/// program, which gets the structures' names from the library.
 struct SizeFlag {
   const char* structure;
   const char* flag;

@@ -20,12 +20,14 @@ struct Axis {
   Scale scale = Scale::linear;
 };
 
+/// One line of a chart, with its name for the legend.
 struct Series {
   std::string name{};
   std::string style{};  ///< CSS classes: "network" or "laplace", and perhaps "dashed".
   Curve curve{};        ///< Points with a weight get a dot of that area.
 };
 
+/// One line chart of the HTML report that `laplace evaluate` writes.
 struct Chart {
   std::string title{};
   std::string caption{};
@@ -33,14 +35,15 @@ struct Chart {
   Axis y{};
   std::vector<Series> series{};
   bool diagonal = false;         ///< Draws y = x, as the ideal.
-  std::optional<double> mark{};  ///< Draws a vertical line here.
-  std::string mark_name{};
+  std::optional<double> mark{};  ///< Draws a vertical line at this x.
+  std::string mark_name{};       ///< The legend's name for that vertical line.
 };
 
-/// A figure with inline SVG. Leaves out points that its axes cannot show, and is empty if none is left.
+/// Renders the chart as an HTML figure with inline SVG. Leaves out points that the axes cannot show, and returns an
+/// empty string if none is left.
 std::string draw(const Chart& chart);
 
-/// Safe in HTML text and in attribute values.
+/// Escapes `words` for use in HTML text and in attribute values.
 std::string escaped(std::string_view words);
 
 }  // namespace laplace::cli

@@ -5,9 +5,10 @@
 
 #include <string>
 
+// The output of --json. It is always valid JSON: a number that is not finite becomes null, and bytes that are not UTF-8
+// become U+FFFD.
 namespace laplace::cli {
 
-/// Always valid JSON: a number that is not finite is null, and bytes that are not UTF-8 are U+FFFD.
 std::string to_json(const Summary& summary);
 std::string to_json(const Evaluation& evaluation);
 

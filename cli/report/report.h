@@ -9,7 +9,8 @@
 
 namespace laplace::cli {
 
-/// One HTML page that needs no script and no other file.
+/// The report that `laplace evaluate --report` writes: one HTML page of scores and charts, which needs no script and no
+/// other file.
 std::string report_page(const Arguments& arguments, const Summary& summary, const Evaluation& evaluation);
 
 }  // namespace laplace::cli

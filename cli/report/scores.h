@@ -10,16 +10,16 @@
 
 namespace laplace::cli {
 
-/// One score of the network and of the posterior.
+/// One row of the table of scores that `laplace evaluate` shows: a score of the network alone and with the posterior.
 struct ScoreRow {
-  std::string_view key;
+  std::string_view key;  ///< The member's name in Scores.
   std::string_view title;
-  std::string_view better;  ///< "lower", for example.
+  std::string_view better;  ///< Which values are better, such as "lower".
   std::optional<double> network;
   std::optional<double> laplace;
 };
 
-/// The scores that this evaluation has.
+/// The rows for the scores that `evaluation` has, in the order to show them.
 inline std::vector<ScoreRow> score_rows(const Evaluation& evaluation) {
   const auto& plain = evaluation.network;
   const auto& ours = evaluation.laplace;
@@ -35,6 +35,7 @@ inline std::vector<ScoreRow> score_rows(const Evaluation& evaluation) {
   return rows;
 }
 
+/// A score to four significant digits, or "-" if it is absent.
 inline std::string score_text(std::optional<double> score) {
   return score ? fmt::format("{:#.4g}", *score) : "-";
 }

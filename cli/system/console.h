@@ -9,7 +9,8 @@
 
 namespace laplace::cli {
 
-/// All that goes to stderr: messages, and progress as a bar on a terminal or as an occasional line in a log.
+/// Writes the program's messages and progress to stderr. Progress is a bar on a terminal, and an occasional line when
+/// stderr is a log.
 class Console {
  public:
   Console();
@@ -17,17 +18,18 @@ class Console {
   Console& operator=(const Console&) = delete;
   ~Console() { clear_bar(); }
 
-  /// Leaves out notes and progress.
+  /// Suppresses notes and progress, for --quiet. Warnings and errors still appear.
   void set_quiet(bool quiet) { quiet_ = quiet; }
-  /// Leaves out all but errors.
+  /// Suppresses everything but errors, for MPI ranks other than the first.
   void mute() { quiet_ = muted_ = true; }
 
-  /// Prints each message once, however many passes raise it.
+  /// Prints a note or a warning, unless the same text has been printed before.
   void show(const Message& message);
   void show(const Progress& progress);
+  /// Prints a line with no label, unless the console is quiet.
   void say(std::string_view line);
   void error(std::string_view line);
-  /// Call this before writing to stdout, which may be the same terminal.
+  /// Erases the progress bar. Call this before writing to stdout, which may be the same terminal.
   void clear_bar();
 
  private:
@@ -47,7 +49,8 @@ class Console {
   Clock::time_point next_update_;
 };
 
-/// With control characters shown as '?', so that a name from a file cannot drive the terminal.
+/// `words` with '?' for each control character but newline and tab, so that a name from a file cannot send commands to
+/// the terminal.
 std::string printable(std::string_view words);
 
 }  // namespace laplace::cli

@@ -7,26 +7,29 @@
 
 #include "flags/arguments.h"
 
-// What Slurm and mpirun tell a process through its environment. All of these throw invalid_argument.
+// Reads a process's place in a cluster job from the environment variables of Slurm and mpirun. A variable or a --shard
+// value that makes no sense throws invalid_argument.
 
 namespace laplace::cli {
 
-/// This process among those that one mpirun or srun started.
+/// This process's place among those that one mpirun or srun started.
 struct Launch {
-  Shard task{};
-  bool offers_mpi = false;
+  Shard task{};             ///< This process's rank, and the number of processes.
+  bool offers_mpi = false;  ///< Whether the launcher lets the processes connect through MPI.
 };
 
-/// Gives nothing for a process that neither started.
+/// How this process was launched; nothing if neither mpirun nor Slurm started it.
 std::optional<Launch> find_launch();
 
-/// For "cuda" with no number: this process's own among the node's `gpus`, by its rank on the node.
+/// For "cuda" with no index, picks one of the node's `gpus` by this process's rank on the node. Returns any other
+/// device as it is.
 at::Device with_own_gpu(at::Device device, std::int64_t gpus);
 
-/// What --shard says, if it was given.
+/// The shard that --shard gives, as I/N or, for "auto", from the Slurm array and the launcher. Nothing without the
+/// flag.
 std::optional<Shard> chosen_shard(const Arguments& arguments);
 
-/// With the shard's index for each "{shard}" in the names of the files to write.
+/// Replaces each "{shard}" in Arguments::out and Arguments::checkpoint by the shard's index, if there is a shard.
 Arguments with_shard_names(Arguments arguments, const std::optional<Shard>& shard);
 
 }  // namespace laplace::cli

@@ -6,16 +6,18 @@
 
 namespace laplace::cli {
 
-/// Sets up what a program may and a library may not: the allocator and the signal handlers.
+/// Sets up the process-wide state that the library leaves alone: malloc's thresholds and the signal handlers. main
+/// calls it first.
 void prepare_process();
 
-/// OMP_NUM_THREADS if it is set, and otherwise the CPUs that the affinity and the cgroup quota allow, shared out
-/// among that many processes.
+/// The thread count when there is no --threads: OMP_NUM_THREADS if it is set, and otherwise the CPUs that the affinity
+/// mask and the cgroup quota allow, divided among the `processes` that share them.
 int default_threads(int processes);
-/// The lowest number of a CPU that the affinity allows.
+/// The lowest CPU number in this process's affinity mask. MPI ranks compare it to tell whether they share CPUs.
 int first_cpu();
 
-/// The tightest CPU quota, rounded up, of the cgroups that `membership` lists and of their parents under `mount`.
+/// The tightest CPU quota of a process's cgroups and their ancestors, rounded up to whole CPUs; nothing if none has
+/// one. `membership` is a file like /proc/self/cgroup, and `mount` a folder like /sys/fs/cgroup.
 std::optional<int> cgroup_cpus(const std::filesystem::path& membership, const std::filesystem::path& mount);
 
 }  // namespace laplace::cli

@@ -2,10 +2,12 @@
 
 namespace laplace::cli {
 
+/// Installs the handler for SIGINT, SIGTERM and SIGHUP, unless they are being ignored. Also ignores SIGXFSZ, so that a
+/// write past the file size limit fails with an error that can be reported.
 void catch_signals();
 
-/// A signal usually ends the program at once. While one of these lives, a file is being written: the first signal only
-/// makes interrupted() true, so that the file can be removed.
+/// Marks a stretch in which a file is being written. A signal normally ends the program at once. While a WritingScope
+/// lives, the first signal only makes interrupted() true, so that the program can unwind and remove the partial file.
 class WritingScope {
  public:
   WritingScope();
@@ -14,8 +16,9 @@ class WritingScope {
   ~WritingScope();
 };
 
+/// Whether a signal has asked the program to stop. It serves as Execution::cancelled.
 bool interrupted();
-/// Throws cancelled.
+/// Throws an Error with the code cancelled if interrupted() is true.
 void stop_if_interrupted();
 
 }  // namespace laplace::cli

@@ -8,16 +8,18 @@
 
 namespace laplace::cli {
 
-/// Makes updates that replace the same archive take turns, so that each adds to what the one before it wrote.
+/// A file lock that makes runs of `laplace fit --update` on one archive take turns, so that each adds to what the one
+/// before it wrote.
 class UpdateLock {
  public:
-  /// Waits for its turn. Make it before the archive is loaded.
+  /// Blocks until it holds the lock on the archive at `path`. Construct it before loading the archive.
   UpdateLock(std::string path, Console& console);
   UpdateLock(const UpdateLock&) = delete;
   UpdateLock& operator=(const UpdateLock&) = delete;
   ~UpdateLock();
 
-  /// Refuses if the archive has been replaced all the same: by another command, or where there are no locks.
+  /// Throws invalid_argument if the archive has been replaced despite the lock: by another command, or on a file system
+  /// without locks.
   void require_unchanged() const;
 
  private:
