@@ -11,9 +11,11 @@
 #include "core/backend.h"
 #include "cpu/views.h"
 
+// linalg::convolve on the CPU, for the small convolutions on which LibTorch's own is slow.
 namespace laplace::detail::cpu {
 
-/// Owns what a StencilAxis points to.
+/// Builds and owns the arrays behind a StencilAxis, for `axis` 0 (height) or 1 (width). `kernel` and `plane` are the
+/// sizes of the kernel and of an input image.
 class AxisTerms {
  public:
   AxisTerms(const Window& window, std::size_t axis, at::IntArrayRef kernel, at::IntArrayRef plane) {
@@ -40,10 +42,11 @@ class AxisTerms {
   std::vector<StencilTerm> terms_;
 };
 
-/// Images that fill the lanes of any instruction set.
+/// The number of images that fills the SIMD lanes of the widest instruction set, with one image in each lane.
 constexpr std::int64_t images_in_a_group = 16;
 
-/// What one weight meets in `plane` at each position of the result. Where that is padding, `patch` is left as it is.
+/// Writes one row of an im2col matrix: for each position of the result, the value of the input channel `plane` that
+/// kernel position `weight` multiplies. Where that is padding, `patch` is left as it is.
 template <typename T>
 void copy_patch(T* patch, Matrix<const T> plane, const Window& window, Window::Pair weight) {
   const auto [width, step] = std::pair(window.size[1], window.stride[1]);
@@ -58,7 +61,8 @@ void copy_patch(T* patch, Matrix<const T> plane, const Window& window, Window::P
   }
 }
 
-/// For a few images: the weights times each one's patches.
+/// Convolves one image at a time, as the weight matrix times its im2col patches. For batches too small to fill the
+/// lanes.
 template <typename T>
 void convolve_each(const Kernels<T>& kernels, const at::Tensor& result, const at::Tensor& images,
                    const at::Tensor& weight, const at::Tensor& bias, const Window& window) {
@@ -84,6 +88,7 @@ void convolve_each(const Kernels<T>& kernels, const at::Tensor& result, const at
   }
 }
 
+/// Convolves with one image in each SIMD lane, and splits the groups of images among threads.
 template <typename T>
 void convolve_in_groups(const Kernels<T>& kernels, const at::Tensor& result, const at::Tensor& images,
                         const at::Tensor& weight, const at::Tensor& bias, const Window& window) {
@@ -108,6 +113,7 @@ void convolve_in_groups(const Kernels<T>& kernels, const at::Tensor& result, con
   });
 }
 
+/// Implements Backend::convolve.
 template <typename T>
 at::Tensor convolve(const Kernels<T>& kernels, const at::Tensor& images, const at::Tensor& weight,
                     const at::Tensor& bias, const Window& window) {

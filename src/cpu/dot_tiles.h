@@ -4,27 +4,29 @@
 
 #include "cpu/register_tile.h"
 
-/// A product as tiles of dot products, for a narrow result whose operands both run along the summed axis, as a
-/// convolution's do. A product by panels would spend longer repacking such operands than multiplying them.
+/// A matrix product computed as tiles of dot products. It suits a narrow result whose operands are both contiguous
+/// along the summed axis, as a convolution's are. PanelProduct would spend longer repacking those than multiplying
+/// them.
 namespace laplace::detail::cpu::LAPLACE_ISA {
 
-/// Contiguous vectors, `stride` apart.
+/// A list of contiguous vectors that start `stride` elements apart.
 template <typename T>
 struct Vectors {
   const T* data;
   std::int64_t stride;
 };
 
-/// A tile's sums, one operand's packets and one more fit the registers.
+/// The rows and columns of a tile, chosen so that its sums, a SIMD vector for each row and one more fit the registers.
 constexpr int tile_side = EIGEN_ARCH_DEFAULT_NUMBER_OF_REGISTERS >= 32 ? 5 : 3;
 
-/// Each element of a tile ends in a sum across lanes, which only a long dot product pays for.
+/// Whether dot tiles suit a product with this smaller side of the result and this length of the summed axis. Each
+/// element ends in a sum across SIMD lanes, which only a long dot product pays for.
 template <typename T>
 bool suits_dot_tiles(std::int64_t narrow_side, std::int64_t depth) {
   return depth >= 2 * lanes<T> && narrow_side * lanes<T> <= 2 * depth + 8 * lanes<T> && narrow_side <= 64;
 }
 
-/// dots[i][j] = a[i] · b[j], over `depth` elements, at least a packet's worth.
+/// dots[i][j] = a[i] · b[j], over `depth` elements. `depth` must be at least lanes<T>.
 template <typename T>
 void dot_tile(T (&dots)[tile_side][tile_side], const T* (&a)[tile_side], const T* (&b)[tile_side], std::int64_t depth) {
   Packet<T> sums[tile_side][tile_side] = {};

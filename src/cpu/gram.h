@@ -8,9 +8,11 @@
 
 #include "cpu/views.h"
 
+// linalg::add_gram on the CPU: splits sum += xᵀx among threads.
 namespace laplace::detail::cpu {
 
-/// The rows of x [batch, n, d], in panels that are long enough for the kernels and short enough for the cache.
+/// Walks the rows of x [batch, n, d] in panels: blocks of rows that are long enough to keep the kernels efficient and
+/// short enough to stay in the cache. Short matrices of the batch are joined into one panel.
 template <typename T>
 class Panels {
  public:
@@ -25,11 +27,12 @@ class Panels {
 
   [[nodiscard]] std::int64_t rows() const { return items_ * first_.rows; }
 
+  /// The elements of `scratch` that for_each needs; 0 if it reads the panels in place.
   [[nodiscard]] std::int64_t scratch_elements() const {
     return joins_items() || order_ != order_of(first_) ? std::min(rows(), panel_rows) * first_.columns : 0;
   }
 
-  /// Calls `use` with each panel of part `index` of `parts` of the rows.
+  /// Splits the rows into `parts` nearly equal parts, and calls `use` with each panel of part `index`.
   template <typename Use>
   void for_each(std::int64_t parts, std::int64_t index, T* scratch, const Use& use) const {
     if (joins_items()) {
@@ -59,8 +62,8 @@ class Panels {
   Order order_;
 };
 
-/// For a small sum: each thread adds some rows into a sum of its own. Starting from zero also keeps the rounding
-/// error of many small additions away from a large running sum.
+/// add_gram for a small `sum`: each thread adds some of the rows into a partial sum of its own. Starting those from
+/// zero also avoids the rounding error of many small additions to a large running sum.
 template <typename T>
 void add_gram_by_rows(const Kernels<T>& kernels, const at::Tensor& sum, const Panels<T>& panels, std::int64_t threads) {
   const auto side = sum.size(0);
@@ -76,7 +79,7 @@ void add_gram_by_rows(const Kernels<T>& kernels, const at::Tensor& sum, const Pa
   }
 }
 
-/// For a large sum: each thread adds all rows into its own band of the triangle.
+/// add_gram for a large `sum`: each thread reads all the rows of x, and fills its own band of the lower triangle.
 template <typename T>
 void add_gram_by_bands(const Kernels<T>& kernels, const at::Tensor& sum, const Panels<T>& panels,
                        std::int64_t threads) {
@@ -102,6 +105,7 @@ void add_gram_by_bands(const Kernels<T>& kernels, const at::Tensor& sum, const P
   });
 }
 
+/// Implements Backend::add_gram.
 template <typename T>
 void add_gram(const Kernels<T>& kernels, const at::Tensor& sum, const at::Tensor& any_x) {
   const auto x = with_unit_stride(any_x);

@@ -27,7 +27,7 @@ View<ByRows<T>> view_of(Matrix<T> sum) {
   return {sum.data, sum.rows, sum.columns, Eigen::OuterStride<>(sum.row_stride)};
 }
 
-/// Eigen needs to know when compiling which stride is 1.
+/// Calls `use` with x as a row-major or a column-major Eigen map, since Eigen must know the order at compile time.
 template <typename T, typename Use>
 void with_view_of(Matrix<const T> x, const Use& use) {
   if (x.column_stride == 1) {

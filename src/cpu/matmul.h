@@ -11,6 +11,8 @@
 
 namespace laplace::detail::cpu {
 
+/// Implements Backend::matmul on the CPU. Threads take whole matrices of a batch if there are enough, and otherwise
+/// split each result along its longer side.
 template <typename T>
 at::Tensor matmul(const Kernels<T>& kernels, const at::Tensor& any_a, const at::Tensor& any_b) {
   const auto a = with_unit_stride(any_a);

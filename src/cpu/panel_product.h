@@ -4,12 +4,16 @@
 
 #include "cpu/register_tile.h"
 
-/// A product that reads its left operand where it lies, and can write its result without clearing it first. Eigen's
-/// repacks both operands and only adds, which for a batch's thin or shallow products takes a third of the time.
+/// The general matrix product of the CPU kernels. It usually reads its left operand in place, and can write its result
+/// without clearing it first. Eigen's product repacks both operands and only adds, which for a batch's thin or shallow
+/// products takes a third of the time.
 namespace laplace::detail::cpu::LAPLACE_ISA {
 
+/// Whether a product overwrites its result or adds to it.
 enum class Write { set, add };
 
+/// Computes one register tile, `target` = or += left · right. The rows of `right` start `stride` elements apart, and
+/// must be readable up to a whole number of SIMD vectors.
 template <typename T, int rows, int packets>
 [[gnu::noinline]] void product_tile(const Matrix<T>& target, const Matrix<const T>& left, const T* right,
                                     std::int64_t stride, Write write) {
@@ -39,10 +43,12 @@ template <typename T, int rows, int packets>
   }
 }
 
+/// Computes result = a · b, or += a · b, in blocks that fit the cache. Each block of b is packed into panels of
+/// panel_width columns, and multiplied by strips of a's rows, one RegisterTile at a time.
 template <typename T>
 class PanelProduct {
  public:
-  /// With Part::lower, packets that lie wholly above the diagonal are left out.
+  /// With Part::lower, SIMD vectors of the result that lie wholly above the diagonal are skipped.
   PanelProduct(Matrix<T> result, Matrix<const T> a, Matrix<const T> b, Part part)
       : result_(result),
         a_(a),
@@ -74,15 +80,17 @@ class PanelProduct {
   static constexpr std::int64_t strip = 48;               // rows: whole tiles, and whole packets
   static constexpr std::int64_t block_bytes = 256 << 10;  // of panels, which stay in the second cache
 
+  /// The size of each part when `total` is cut into the fewest equal parts of at most `most`.
   static std::int64_t even_share(std::int64_t total, std::int64_t most) {
     const auto parts = (total + most - 1) / most;
     return (total + parts - 1) / parts;
   }
 
-  /// A tile would take each scalar of a step from another cache line, often of one set.
+  /// Whether to copy strips of `a` first. With a large column stride, each step of a tile would read another cache
+  /// line, and those lines often compete for one cache set.
   [[nodiscard]] bool packs_left() const { return a_.column_stride > strip; }
 
-  /// Few rows do not pay for packing.
+  /// Whether the panel of `right` at `column` is used without packing, which does not pay when `a` has few rows.
   [[nodiscard]] bool is_read_in_place(Matrix<const T> right, std::int64_t column) const {
     return a_.rows <= 3 * tile_rows && right.column_stride == 1 && column + panel <= right.columns;
   }
@@ -116,8 +124,8 @@ class PanelProduct {
   Matrix<const T> a_;
   Matrix<const T> b_;
   Part part_;
-  std::int64_t depth_;
-  std::int64_t width_;
+  std::int64_t depth_;  ///< The length of a block along the summed axis.
+  std::int64_t width_;  ///< The columns of b in a block.
   Buffer<T> right_;
   Buffer<T> left_;
 };

@@ -5,29 +5,35 @@
 
 #include "cpu/kernels.h"
 
-/// What the products and the convolution share: a tile of sums in registers, and the panels that it reads.
+/// The micro-kernel under the CPU's matrix products and convolution: a small tile of the result that stays in SIMD
+/// registers while it is summed, and the routines that pack its operands. It is compiled only as part of kernels.cpp,
+/// where LAPLACE_ISA is the instruction set's name.
 namespace laplace::detail::cpu::LAPLACE_ISA {
 
 namespace simd = Eigen::internal;
 
+/// One SIMD vector of the instruction set, which holds lanes<T> elements.
 template <typename T>
 using Packet = typename simd::packet_traits<T>::type;
 template <typename T>
 constexpr std::int64_t lanes = simd::packet_traits<T>::size;
 
-/// A tile's sums, one row of a panel and a scalar fit the registers.
+/// A tile is `tile_rows` by `tile_packets` SIMD vectors, so that its sums, one row of the right operand and a broadcast
+/// scalar fit the registers.
 constexpr int tile_rows = 6;
 constexpr int tile_packets = EIGEN_ARCH_DEFAULT_NUMBER_OF_REGISTERS >= 32 ? 4 : 2;
+/// The columns of a tile, and so of a panel: a packed strip of the right operand.
 template <typename T>
 constexpr std::int64_t panel_width = tile_packets * lanes<T>;
 
+/// Whether a product needs its whole result, or only the lower triangle.
 enum class Part { whole, lower };
 
-/// Uninitialised and aligned.
+/// Scratch memory, uninitialised and aligned for SIMD loads.
 template <typename T>
 using Buffer = Eigen::Array<T, Eigen::Dynamic, 1>;
 
-/// std::min would be one symbol for all instruction sets.
+/// Stands in for std::min, of which the linker would keep one copy for all instruction sets.
 constexpr std::int64_t lesser(std::int64_t a, std::int64_t b) {
   return a < b ? a : b;
 }
@@ -37,6 +43,7 @@ constexpr std::int64_t packets_for(std::int64_t elements) {
   return (elements + lanes<T> - 1) / lanes<T>;
 }
 
+/// A block of a product's result, `rows` by `packets` SIMD vectors, held in registers.
 template <typename T, int rows, int packets>
 struct RegisterTile {
   Packet<T> sums[rows][packets];
@@ -74,7 +81,8 @@ struct RegisterTile {
   }
 };
 
-/// Calls `use.operator()<rows, packets>()`, with sizes that are known only now.
+/// Calls `use.operator()<rows, packets>()`, turning run-time sizes into template arguments. Sizes above the largest
+/// tile's are capped.
 template <int most_rows = tile_rows, int most_packets = tile_packets, typename Use>
 void with_tile_size(std::int64_t rows, std::int64_t packets, const Use& use) {
   if constexpr (most_rows > 1) {
@@ -90,7 +98,8 @@ void with_tile_size(std::int64_t rows, std::int64_t packets, const Use& use) {
   use.template operator()<most_rows, most_packets>();
 }
 
-/// Writes the rows of `from` to `to`, `stride` apart. A last packet that would not be full overlaps the one before.
+/// Copies the rows of `from` to `to`, where they start `stride` elements apart. A row's last SIMD vector overlaps the
+/// one before it if it would not be full, so nothing is written past the row's end.
 template <typename T>
 [[gnu::flatten]] void copy_rows(T* to, std::int64_t stride, Matrix<const T> from) {
   constexpr auto side = lanes<T>;
@@ -127,7 +136,8 @@ template <typename T>
   }
 }
 
-/// The same, with zeros to fill each row's last packet.
+/// Copies the rows of `from` to `to`, `stride` elements apart, and pads each with zeros to a whole number of SIMD
+/// vectors.
 template <typename T>
 void pack_rows(T* to, std::int64_t stride, Matrix<const T> from) {
   if (const auto odd = from.columns % lanes<T>; odd > 0) {
@@ -138,7 +148,7 @@ void pack_rows(T* to, std::int64_t stride, Matrix<const T> from) {
   copy_rows(to, stride, from);
 }
 
-/// Up to `rows` by `columns` elements of x, from this corner.
+/// The block of x that starts at (`row`, `column`), with `rows` by `columns` elements, or fewer at x's edge.
 template <typename T>
 Matrix<T> block_of(Matrix<T> x, std::int64_t row, std::int64_t column, std::int64_t rows, std::int64_t columns) {
   return {x.data + (row * x.row_stride) + (column * x.column_stride), lesser(rows, x.rows - row),

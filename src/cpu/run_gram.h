@@ -10,8 +10,13 @@
 
 namespace laplace::detail::cpu {
 
-/// For runs u and v, the block of the sum is Σ over r of m[r] a[r, u]ᵀ a[r, v], with m[r] = Σ over k of
-/// g[r, k, u] g[r, k, v]. So the K cotangents meet once for each pair of runs, not of weights.
+/// linalg::add_run_gram on the CPU, which never forms the gradients. A run is a range of weights that share one value
+/// of g. For runs u and v, the block of the sum is
+///
+///   Σ over r of m[r] · a[r, u]ᵀ a[r, v],   m[r] = Σ over k of g[r, k, u] · g[r, k, v]
+///
+/// where a[r, u] is the part of example r's row that lies in run u. So the sum over the K backpropagated vectors
+/// (`cotangents`) is taken once for each pair of runs, instead of each pair of weights.
 template <typename T>
 class RunGram {
  public:
@@ -29,7 +34,7 @@ class RunGram {
     }
   }
 
-  /// `g` and `a` are contiguous.
+  /// Adds the examples in `g` [R, K, runs] and `a` [R, weights] to the sum. Both must be contiguous.
   void add(const at::Tensor& g, const at::Tensor& a) const {
     const auto weights = a.size(1);
     const auto threads = std::min(std::ssize(runs_), threads_for(a.size(0), weights, weights / 2));
@@ -53,7 +58,8 @@ class RunGram {
   }
 
  private:
-  // Examples lie along the lanes. A block of runs stays in the second cache while all later runs meet it.
+  // Operands are transposed `chunk` examples at a time, so that examples lie along the SIMD lanes. A block of runs
+  // stays in the L2 cache while it is multiplied by all later runs.
   static constexpr std::int64_t chunk = 256;
   static constexpr std::int64_t stride = chunk + 16;
   static constexpr std::int64_t block_rows = 256;
@@ -76,8 +82,8 @@ class RunGram {
   const Kernels<T>& kernels_;
   Matrix<T> sum_;
   std::int64_t cotangents_;
-  std::vector<Range> runs_;    // of weights
-  std::vector<Range> blocks_;  // of runs
+  std::vector<Range> runs_;    ///< The weights of each run.
+  std::vector<Range> blocks_;  ///< The runs of each block.
 };
 
 template <typename T>

@@ -10,19 +10,20 @@
 
 namespace laplace::detail::cpu {
 
-/// The products g[r, k]ᵀ a[r], in tiles that are used while they are still in the cache.
+/// Forms a layer's per-example weight gradients g[r, k]ᵀ a[r], for g [R, K, T, O] and a [R, T, I], in tiles that are
+/// consumed while they are still in the cache. The CPU's add_squared_products and weighted_squared_products use it.
 ///
-/// Small products of one example share a tile. A large one is cut into bands of outputs. Each task takes one band of
-/// a share of the pairs (r, k).
+/// Small gradients of one example go into one tile. A large gradient is cut into bands, which are ranges of the O
+/// outputs. The pairs (r, k) are cut into ranges too, called shares, and each task takes one band of one share.
 template <typename T>
 class ProductTiles {
  public:
   struct Tile {
-    std::int64_t band;
-    std::int64_t share;
-    Range pairs;    ///< Counted as r·K + k.
-    Range weights;  ///< Among the O·I elements of a product.
-    T* values;      ///< [pairs, weights], contiguous. The user may overwrite them.
+    std::int64_t band;   ///< The index of the range of outputs.
+    std::int64_t share;  ///< The index of the range of pairs.
+    Range pairs;         ///< The pairs (r, k) in this tile, numbered r·K + k.
+    Range weights;       ///< The tile's range among the O·I elements of a gradient.
+    T* values;           ///< [pairs, weights], contiguous. The callback may overwrite them.
   };
 
   ProductTiles(const at::Tensor& g, const at::Tensor& a) : g_(with_unit_stride(g)), a_(with_unit_stride(a)) {

@@ -8,6 +8,7 @@
 
 #include "cpu/views.h"
 
+// The CPU's sums of squares, for diagonal curvatures and their variances. linalg/linalg.h gives the formulas.
 namespace laplace::detail::cpu {
 
 /// Reading an element from memory takes about as long as this many multiplications in a product.
@@ -34,7 +35,7 @@ void add_squares(const Kernels<T>& kernels, const at::Tensor& sum, const at::Ten
   }
 }
 
-/// The squares of x, in `scratch` and in x's order.
+/// Writes the elementwise squares of x to `scratch`, row-major or column-major as x is, and returns a view of them.
 template <typename T>
 Matrix<const T> squares_of(const Kernels<T>& kernels, Matrix<const T> x, T* scratch) {
   if (order_of(x) == Order::by_columns) {

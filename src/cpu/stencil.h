@@ -4,11 +4,12 @@
 
 #include "cpu/register_tile.h"
 
-/// A convolution with one image in each lane. No lane is idle however few the channels are, and none multiplies
-/// padding, which is half of the way back through a small layer.
+/// A direct convolution with one image in each SIMD lane. No lane is idle however few the channels are, and nothing is
+/// multiplied by padding, which would be half the work of a small layer's backward pass.
 namespace laplace::detail::cpu::LAPLACE_ISA {
 
-/// Some channels of one position, from `images` [positions, channels, lanes].
+/// Computes `rows` output channels, from `channel` on, at one `position` of the result, for `packets` SIMD vectors of
+/// images. `images` is packed as [input positions, input channels, images].
 template <typename T, int rows, int packets>
 [[gnu::noinline]] void stencil_tile(T* result, std::int64_t channel_stride, const T* images, const Stencil<T>& stencil,
                                     std::int64_t position, std::int64_t channel) {
@@ -32,6 +33,7 @@ template <typename T, int rows, int packets>
   });
 }
 
+/// Implements Kernels::apply_stencil: packs a group of images into the lanes, convolves them, and unpacks the results.
 template <typename T>
 void apply_stencil(T* results, const T* images, std::int64_t count, const Stencil<T>& stencil) {
   const auto inputs = stencil.input_channels;

@@ -11,7 +11,8 @@
 #include "core/parallel.h"
 #include "cpu/kernels.h"
 
-/// From tensors to the kernels' raw views, and from one job to a share for each thread.
+/// Helpers for the CPU back end's routines: they turn tensors into the kernels' raw Matrix views, slice those views,
+/// and split a job among threads.
 namespace laplace::detail::cpu {
 
 struct Range {
@@ -25,7 +26,7 @@ inline Range part_of(std::int64_t total, std::int64_t parts, std::int64_t index)
   return {first, total * (index + 1) / parts - first};
 }
 
-/// Calls `use` with consecutive ranges that cover `whole`, each of at most `most`.
+/// Calls `use` with consecutive, nearly equal ranges that cover `whole`, each at most `most` long.
 template <typename Use>
 void for_ranges(Range whole, std::int64_t most, const Use& use) {
   const auto parts = at::ceil_div(whole.count, std::max<std::int64_t>(1, most));
@@ -35,7 +36,7 @@ void for_ranges(Range whole, std::int64_t most, const Use& use) {
   }
 }
 
-/// How many threads a job is worth, given the sizes whose product is its number of multiplications.
+/// How many threads are worth using for a job whose number of multiplications is the product of `sizes`.
 template <typename... Sizes>
 std::int64_t threads_for(Sizes... sizes) {
   constexpr double least_share = 1 << 18;
@@ -43,12 +44,12 @@ std::int64_t threads_for(Sizes... sizes) {
   return static_cast<std::int64_t>(std::clamp(shares, 1.0, static_cast<double>(available_threads())));
 }
 
-/// `x`, or a copy if its elements are adjacent along neither of its last two axes.
+/// Returns `x` if one of its last two axes has a stride of 1, as a Matrix needs, and otherwise a contiguous copy.
 inline at::Tensor with_unit_stride(const at::Tensor& x) {
   return x.stride(-1) == 1 || x.stride(-2) == 1 || x.size(-1) == 1 || x.size(-2) == 1 ? x : x.contiguous();
 }
 
-/// The first matrix in the last two axes of a tensor that with_unit_stride would return as it is.
+/// A view of the last two axes of `x`, at index 0 of any others. `x` must come from with_unit_stride, or be contiguous.
 template <typename T>
 Matrix<T> first_matrix(const at::Tensor& x) {
   Matrix<T> view{x.data_ptr<std::remove_const_t<T>>(), x.size(-2), x.size(-1), x.stride(-2), x.stride(-1)};
@@ -61,11 +62,13 @@ Matrix<T> first_matrix(const at::Tensor& x) {
   return view;
 }
 
+/// A view of contiguous row-major memory.
 template <typename T>
 Matrix<T> dense(T* data, std::int64_t rows, std::int64_t columns) {
   return {data, rows, columns, columns, 1};
 }
 
+/// The view `x` with its start moved by `elements`, as to another matrix of a batch.
 template <typename T>
 Matrix<T> shifted(Matrix<T> x, std::int64_t elements) {
   x.data += elements;
@@ -131,8 +134,8 @@ Order order_of(Matrix<T> x) {
   return x.column_stride == 1 ? Order::by_rows : Order::by_columns;
 }
 
-/// `count` matrices like `first`, `stride` elements apart, one below the other and in this order. They are copied to
-/// `scratch` unless they already lie so.
+/// Stacks `count` matrices into one tall matrix with the memory layout `order`. They have the shape of `first`, and
+/// start `stride` elements apart. They are copied to `scratch` unless their memory already has that layout.
 template <typename T>
 Matrix<const T> stacked(Matrix<const T> first, std::int64_t count, std::int64_t stride, Order order, T* scratch) {
   const auto rows = count * first.rows;
@@ -147,7 +150,7 @@ Matrix<const T> stacked(Matrix<const T> first, std::int64_t count, std::int64_t 
   return {all.data, all.rows, all.columns, all.row_stride, all.column_stride};
 }
 
-/// Uninitialised memory for each of several tasks, on cache lines of its own.
+/// Uninitialised scratch memory, `elements` for each of several parallel tasks. No two tasks share a cache line.
 template <typename T>
 class TaskMemory {
  public:
