@@ -37,7 +37,8 @@ Laplace fitted(const Case& c, const Cell& cell) {
   return posterior;
 }
 
-/// Uses every operation, and ends by retuning.
+/// Collects the results of each kind of call on `posterior`, for comparing devices. It retunes the posterior at the
+/// end.
 Record results_of(Laplace& posterior, const Case& c) {
   Record results;
   const auto put = [&](const std::string& name, const Tensor& values) {

@@ -10,7 +10,7 @@
 
 namespace laplace::test {
 
-/// A new folder that goes away with this object.
+/// A new temporary folder for a test's files, removed with its content when this object is destroyed.
 class Scratch {
  public:
   Scratch() {

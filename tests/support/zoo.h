@@ -9,12 +9,13 @@
 #include <string>
 #include <vector>
 
+// The small networks, with data, that tests fit, and the combinations of weights and structure to try on them.
 namespace laplace::test {
 
 using torch::Tensor;
 using Tensors = std::vector<Tensor>;
 
-/// A module that a test puts together, with its forward beside it.
+/// An empty module to which a test adds layers and weights. Case::forward says how they are run.
 struct Parts : torch::nn::Module {
   template <typename Holder>
   Holder add(const std::string& name, Holder layer) {
@@ -26,7 +27,7 @@ struct Parts : torch::nn::Module {
   }
 };
 
-/// A small float64 network with data.
+/// A small float64 network with training data `x` and `y`, and test inputs `x_test`.
 struct Case {
   std::shared_ptr<Parts> net = std::make_shared<Parts>();
   Network::Forward forward{};
@@ -37,37 +38,43 @@ struct Case {
   Tensors x_test{};
 
   [[nodiscard]] Network network() const { return {net, forward}; }
-  /// Moves the weights off their defaults, and draws 9 rows with targets and 3 without.
+  /// Finishes a case whose network and forward are set. Adds noise to the initial weights, and makes 9 training rows
+  /// with targets and 3 test rows, with inputs from `draw`.
   void complete(const std::function<Tensors(std::int64_t rows)>& draw);
-  /// The same for one normal input with examples of this shape.
+  /// Finishes a case with one input, whose examples have this `shape` and standard normal values.
   void complete(torch::IntArrayRef shape);
-  /// The same network and data in another type.
+  /// Converts the network and the floating-point inputs to `dtype`. The targets keep their type.
   void convert(torch::ScalarType dtype);
 };
 
-/// Each gives the same weights and data every time.
+// Each function that returns a Case gives the same weights and data every time.
 Case mlp(Likelihood likelihood = Likelihood::classification, std::int64_t outputs = 3);
+/// The case called `name`, which is one of case_names().
 Case named_case(const std::string& name);
 std::vector<std::string> case_names();
-/// Its layer "first" has so many inputs, and "second" so many outputs, that a fast fit truncates their factors.
+/// A network whose layer "first" has so many inputs, and "second" so many outputs, that a fast fit truncates their
+/// Kronecker factors.
 Case wide_network();
-/// A class for each of 64 pixels, which depend on each other.
+/// A convolutional network that classifies each pixel of an 8 × 8 image. Each output depends on neighbouring pixels
+/// too.
 Case pixel_network(std::int64_t classes = 3);
-/// Four tokens in, and a class for each. The last layer is the weight "head", or the embedding's own.
+/// A model that takes four tokens and predicts a class for each. The last layer's weight is "head", or with `is_tied`
+/// the embedding's own.
 Case language_model(std::int64_t vocabulary, bool is_tied);
 
-/// A fit on the case's data, with its likelihood and its axis of classes.
+/// Fits on the case's training data. The case's likelihood and class axis replace those in `options`.
 Laplace fitted_on(const Case& c, Options options);
 
-/// A combination of weights and structure with an exact answer. The gp cells keep every row.
+/// One cell of the test matrix: a choice of weights with a structure, for which the exact posterior is known. The gp
+/// cells keep every row.
 struct Cell {
   std::string name;
   Weights weights;
   Structure structure;
 };
-/// Those with one structure, for any network.
+/// The cells with a single structure, which suit any network.
 std::vector<Cell> plain_cells();
-/// Those, and mixes for a network with a layer called "head".
+/// plain_cells(), and cells that mix structures. The network must have a layer called "head".
 std::vector<Cell> cells();
 std::ostream& operator<<(std::ostream& stream, const Cell& cell);
 
