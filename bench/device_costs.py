@@ -2,7 +2,7 @@
 
 python device_costs.py PROGRAM FOLDER [JOB...]
 
-It needs PyTorch alone. FOLDER keeps each finished job's row, so a run that was cut short goes on from there.
+It needs PyTorch and NumPy alone. FOLDER keeps each finished job's row, so a run that was cut short goes on from there.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import numpy
 import torch
 from harness import figure, print_table
 from large_jobs import LARGE_JOBS, LargeJob
@@ -57,7 +58,8 @@ def write_model_and_rows(job: LargeJob, folder: Path) -> tuple[float, int]:
     torch.cuda.empty_cache()
     many = FEW_ROWS + 1 + min(int(FORWARD_SECONDS / forward), MOST_BYTES // example[0].nbytes)
     for rows in (FEW_ROWS, many):
-        torch.save(dict(zip("xy", random_rows(job, rows), strict=True)), folder / f"{rows}.pt")
+        x, y = random_rows(job, rows)
+        numpy.savez(folder / f"{rows}.npz", x=x.numpy(), y=y.numpy())
     return forward, many
 
 
@@ -72,7 +74,7 @@ def measure(program: str, job: LargeJob, folder: Path) -> list[str]:
     for command in (fit, predict):
         words = [program, *command.split(), "--quiet", "--device", DEVICE, "--data"]
         short, long = (
-            seconds_of(partial(subprocess.run, [*words, f"{rows}.pt"], cwd=folder, check=True, capture_output=True))
+            seconds_of(partial(subprocess.run, [*words, f"{rows}.npz"], cwd=folder, check=True, capture_output=True))
             for rows in (FEW_ROWS, many)
         )
         cells += [figure((long - short) / (many - FEW_ROWS) / forward), f"{short:.1f}"]
@@ -91,7 +93,7 @@ def main(program: str, work: str, *names: str) -> None:
             rows.append(finished.read_text().split("\n"))
         except subprocess.CalledProcessError as error:
             failures.append(f"{name}: {error.stderr.decode(errors='replace').strip()}")
-        for data in folder.glob("*.pt"):
+        for data in folder.glob("*.npz"):
             data.unlink()
     device = torch.cuda.get_device_name() if DEVICE == "cuda" else "the CPU"
     header = f"job | a forward pass, ms | fit | {FEW_ROWS} rows, s | predict | {FEW_ROWS} rows, s"

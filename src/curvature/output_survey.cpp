@@ -28,7 +28,7 @@ std::string obstacle_in(const Runner& runner, const Tensors& inputs) {
 /// Alone, an example has no statistics to be normalised by, and all examples may then give one output.
 void refuse_batch_statistics(const std::string& obstacle, const Tensor& together, const Tensor& apart) {
   const bool is_degenerate = apart.isnan().any().item<bool>() || !differ(apart[0], apart[1], 1e-5);
-  if (is_one_of(obstacle, "batch_norm native_batch_norm std std_mean var var_mean") ||
+  if (is_one_of(obstacle, "batch_norm instance_norm layer_norm native_batch_norm std std_mean var var_mean") ||
       (is_degenerate && differ(together[0], together[1], 1e-5))) {
     fail(ErrorCode::unsupported_network,
          "the network uses the statistics of its batch{}, so an example has no output of its own; give batch norm "

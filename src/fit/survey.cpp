@@ -45,6 +45,9 @@ Survey::Survey(Runner& runner, const Slice& sample, const Options& options, cons
   check_class_names(fit);
   runner.take_pairs(has_pairs);
   inputs_ = fit.inputs.adapt(sample.batch.inputs, runner, sample.first_row);
+  if (const auto warning = runner.autocast_warning(inputs_)) {
+    notes.warn("{}", *warning);
+  }
 }
 
 void Survey::settle_tie(Runner& runner, Notes& notes) const {

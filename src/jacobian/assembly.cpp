@@ -158,6 +158,11 @@ Tensor unpadded_positions(const Use& use, const Site& site, const Rows& rows) {
   if (own.size() != 1 || shape.empty()) {
     return {};
   }
+  if (shape.size() == 1 && shape[0] < length) {
+    // Strided or cropped tokens: a position is sure to be real if all the tokens that it may come from are.
+    const auto stride = length / shape[0];
+    return mask.unfold(1, length - ((shape[0] - 1) * stride), stride).all(2);
+  }
   // Heads, pairs of tokens, or tokens after a prefix: the mask's axis is a guess, which share_of holds against g.
   Shape sizes{rows.count};
   sizes.insert(sizes.end(), shape.begin(), shape.end());

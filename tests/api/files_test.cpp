@@ -51,6 +51,30 @@ TEST(ModelFiles, ATraceWarnsAtASizeThatItWasNotMadeWith) {
   EXPECT_THAT(messages_of(fit(7)), testing::HasSubstr("TorchScript trace"));
 }
 
+TEST(ModelFiles, WarnAtASizeThatTheFileCannotVouchFor) {
+  for (const auto& [file, length, words] : {std::tuple("around_trace.scripted", 8, "TorchScript trace"),
+                                            std::tuple("any_length.pt2", 1, "axis 1 of 'input' has the size 1")}) {
+    std::string heard;
+    Laplace posterior(fixture_network(file),
+                      {.weights = Weights::all(),
+                       .execution = {.on_message = [&](const Message& message) { heard += message.text; }}});
+    const auto x = torch::randn({5, 6, 4});
+    posterior.fit(x, length == 1 ? torch::randint(3, {5, 6}) : torch::randint(3, {5}));
+    EXPECT_THAT(heard, testing::Not(testing::HasSubstr(words)));
+    (void)posterior.predict(torch::randn({2, length, 4}));
+    EXPECT_THAT(heard, testing::HasSubstr(words));
+  }
+}
+
+TEST(ModelFiles, WarnWhenAutocastOverridesARegionThatTheFileHasLost) {
+  torch::manual_seed(0);
+  for (const std::string form : {"pt2", "decomposed"}) {
+    Laplace posterior(fixture_network("without_autocast." + form), {.execution = {.autocast = torch::kBFloat16}});
+    posterior.fit(torch::randn({20, 4}), torch::randint(3, {20}));
+    EXPECT_EQ(messages_of(posterior).find("autocast changes") != std::string::npos, form != "pt2") << form;
+  }
+}
+
 TEST(ModelFiles, ALostCustomBackwardIsNamedWithItsParameters) {
   for (const auto* file : {"custom.pt2", "custom_strict.pt2"}) {
     Laplace posterior(fixture_network(file), {.weights = Weights::all()});

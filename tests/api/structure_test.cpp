@@ -73,6 +73,17 @@ TEST(Structure, RowsThatAffectEachOtherRunAloneWithAWarningEvenIfTheFirstDoNot) 
   EXPECT_THAT(messages_of(fitted_on(c, exact_options(9))), HasSubstr("depends on the others in its batch"));
 }
 
+TEST(Structure, ARowsPlaceInItsBatchChangesNothingEvenIfOnlyLateRowsShowIt) {
+  auto c = around([](const Tensor& h, const Tensors& in) {
+    const auto places = torch::arange(h.size(0), h.options()).unsqueeze(1);
+    return h + (places * (in[0].slice(1, 0, 1) > 5));
+  });
+  c.x[0][8][0] = 6;
+  const auto posterior = fitted_on(c, exact_options(9));
+  EXPECT_TRUE(is_exact(c, posterior));
+  EXPECT_THAT(messages_of(posterior), HasSubstr("runs alone"));
+}
+
 TEST(Structure, ALayoutThatChangesWithTheBatchIsExact) {
   auto c = around([](const Tensor& h, const Tensors&) { return h.mean(1); }, {4, 3});
   c.forward = [body = c.net->children()[0], head = c.net->children()[1]](const Tensors& in) {
@@ -238,22 +249,42 @@ TEST(Parameters, ThoseCutOffFromTheGradientAreNamedWithTheCause) {
     const auto warnings = messages_of(fitted_on(around(middle), exact_options()));
     EXPECT_THAT(warnings, testing::AllOf(HasSubstr("body.weight"), HasSubstr(cause), Not(HasSubstr("head."))));
   }
+  const auto signed_root = around([](const Tensor& h, const Tensors&) { return h.sign() * (h.abs() + 1).sqrt(); });
+  EXPECT_THAT(messages_of(fitted_on(signed_root, exact_options())), Not(HasSubstr("cut off")));
+  const auto binarised = around([](const Tensor& h, const Tensors&) { return h.sign(); });
+  EXPECT_THAT(messages_of(fitted_on(binarised, exact_options())), HasSubstr("cut off by sign"));
   const auto bridged = around([](const Tensor& h, const Tensors&) { return h + (h.round() - h).detach(); });
   EXPECT_THAT(messages_of(fitted_on(bridged, exact_options())), Not(HasSubstr("cut off")));
 }
 
-TEST(Padding, ChangesNoKroneckerPosteriorWhenAMaskMarksIt) {
+TEST(Parameters, AnIndexThatTheNetworkShiftsIsNamedByItsRowAndValue) {
+  Case c;
+  auto table = c.net->add("table", nn::Embedding(6, 3));
+  c.forward = [=](const Tensors& in) mutable { return table(in[0] + 2).sum(1); };
+  c.complete([](std::int64_t rows) { return Tensors{torch::randint(4, {rows, 5})}; });
+  c.x[0][7][1] = 4;
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_data, {"row 7", "value 4", "adds 2", "0 to 5"},
+                         [&] { fitted_on(c, {.weights = Weights::all()}); }));
+}
+
+/// Its layer "mix" sees every `step`-th token from the `first`.
+class Padding : public testing::TestWithParam<std::pair<std::int64_t, std::int64_t>> {};
+
+TEST_P(Padding, ChangesNoKroneckerPosteriorWhenAMaskMarksIt) {
+  const auto seen = [first = GetParam().first, step = GetParam().second](const Tensor& tokens) {
+    return tokens.slice(1, first, std::nullopt, step);
+  };
   Case c;
   auto table = c.net->add("table", nn::Embedding(6, 4));
   auto mix = c.net->add("mix", nn::Linear(4, 4));
   auto head = c.net->add("head", nn::Linear(4, 2));
   c.forward = [=](const Tensors& in) mutable {
-    const auto mask = in[1].unsqueeze(2);
-    return head((mix(table(in[0])).tanh() * mask).sum(1) / mask.sum(1));
+    const auto mask = seen(in[1]).unsqueeze(2);
+    return head((mix(seen(table(in[0]))).tanh() * mask).sum(1) / mask.sum(1));
   };
   c.complete([](std::int64_t rows) {
     return Tensors{torch::randint(1, 6, {rows, 5}),
-                   (torch::arange(5) <= torch::randint(5, {rows, 1})).to(torch::kLong)};
+                   (torch::arange(5) <= torch::randint(1, 5, {rows, 1})).to(torch::kLong)};
   });
   const auto variance = [&](const Structure& structure, const std::string& mask, std::int64_t padding) {
     auto padded = c;
@@ -268,6 +299,8 @@ TEST(Padding, ChangesNoKroneckerPosteriorWhenAMaskMarksIt) {
   EXPECT_TRUE(
       fails_with(ErrorCode::invalid_argument, {"'pad'", "x0, x1"}, [&] { variance(Structure::kron(), "pad", 0); }));
 }
+
+INSTANTIATE_TEST_SUITE_P(Tokens, Padding, testing::Values(std::pair(0, 1), std::pair(1, 1), std::pair(0, 2)));
 
 }  // namespace
 }  // namespace laplace::test

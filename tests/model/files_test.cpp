@@ -82,7 +82,9 @@ INSTANTIATE_TEST_SUITE_P(Exported, ModelFile,
                                          "unet.pt2", "encoder.pt2", "encoder.cuda_pt2", "recurrent.pt2", "audio.pt2",
                                          "cell.pt2", "tied.pt2", "in_place.pt2", "higher_order.pt2", "tuple.pt2:0",
                                          "dict.pt2:logits", "dict.pt2:0", "scaled.pt2", "without_autocast.pt2",
-                                         "forces.pt2", "rare_options.pt2", "rare_core.decomposed", "experts.pt2"));
+                                         "forces.pt2", "rare_options.pt2", "rare_core.decomposed", "experts.pt2",
+                                         "stopped.pt2", "stopped.decomposed", "factorisations.pt2",
+                                         "factorisations.decomposed"));
 // A trace does not record no_grad, so in_place.traced has other gradients, in PyTorch too.
 INSTANTIATE_TEST_SUITE_P(Traced, ModelFile,
                          testing::Values("mlp.traced", "float64.traced", "bfloat16.traced", "float16.traced",

@@ -157,6 +157,12 @@ Job session_job(const Session& session, const Workload& workload, std::function<
     if (const auto warning = session.fit.inputs.size_warning(sample.batch.inputs, session.runner)) {
       session.fit.audit->warn(*warning, "");
     }
+    if (session.runner.is_low_precision() && session.fit.audit->is_first_time("autocast")) {
+      const auto inputs = session.fit.inputs.adapt(sample.batch.inputs, session.runner, sample.first_row);
+      if (const auto warning = session.runner.autocast_warning(inputs)) {
+        session.fit.audit->warn(*warning, "");
+      }
+    }
     const auto [demand, to_shorten] = plan(cost);
     const auto result = plan_schedule(cost, demand, session.runner, session.execution);
     const std::string_view otherwise = workload.can_be_sharded ? "--shard I/N shares the rows among jobs"

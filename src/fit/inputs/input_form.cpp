@@ -98,14 +98,26 @@ Shape InputForm::other_shape(std::size_t input, at::IntArrayRef given, const Run
 
 std::optional<std::string> InputForm::size_warning(const Inputs& given, const Runner& runner) const {
   const auto specs = runner.model().inputs();
-  if (std::ranges::none_of(specs, &InputSpec::is_traced)) {
+  const auto has_free_axis = [](const InputSpec& spec) {
+    return spec.shape && std::ranges::count(*spec.shape, -1) > 0;
+  };
+  if (std::ranges::none_of(specs, &InputSpec::is_traced) && std::ranges::none_of(specs, has_free_axis)) {
     return std::nullopt;
   }
   const auto places = match_inputs(given, names_of(inputs_));
   for (std::size_t i = 0; i < std::min(inputs_.size(), specs.size()); ++i) {
     const auto example = given.tensors[places[i]].sizes().slice(runner.takes_pairs() ? 2 : 1);
     const auto traced = specs[i].traced_shape.value_or(inputs_[i].shape);
-    if (!fit_shape(example, traced)) {
+    const auto exported = specs[i].shape.value_or(Shape());
+    for (std::size_t axis = 0; axis < exported.size() && exported.size() == example.size(); ++axis) {
+      if (exported[axis] < 0 && example[axis] == 1) {
+        return text(
+            "axis {} of '{}' has the size 1, and torch.export takes a dynamic axis to be 2 or more. The results are "
+            "right unless the network's code treats a size of 1 differently; if it does, export it at that size",
+            axis + 1, inputs_[i].name);
+      }
+    }
+    if (specs[i].is_traced && !fit_shape(example, traced)) {
       return text(
           "the network is a TorchScript trace, {} examples of '{}' of the shape {}, and these have {}. A trace keeps "
           "every branch and number that Python took from the sizes, so its results here may not be the network's; "

@@ -38,7 +38,8 @@ class InputForm {
   /// Whether each example in `given` is a pair of items, [N, 2, ...], and not a single item.
   [[nodiscard]] bool holds_pairs(const Inputs& given) const;
 
-  /// Returns a warning if the network is a TorchScript trace and `given` has another shape than it was traced with.
+  /// Returns a warning if the network's file may not hold its computation at the sizes `given`: a TorchScript trace at
+  /// another shape than it was traced with, or an export whose dynamic axis has the size 1.
   [[nodiscard]] std::optional<std::string> size_warning(const Inputs& given, const Runner& runner) const;
 
   /// A made-up batch of the fitted shapes. Real inputs are uniform in [0, 1], and integer inputs all equal `integer`.

@@ -30,7 +30,8 @@ void warn_of_offset_inputs(const Runner& runner, const Fit& fit, const std::vect
   const auto bias = std::ranges::find_if(pieces, [&](const Piece& piece) {
     return piece.twin >= 0 && std::ranges::count(first_layer, piece.range.parameter) > 0;
   });
-  if (bias == pieces.end() || inputs.front().size(0) < least_rows || runner.most_rows() < least_rows) {
+  if (bias == pieces.end() || fit.mask_input >= 0 || inputs.front().size(0) < least_rows ||
+      runner.most_rows() < least_rows) {
     return;
   }
   const auto structure = fit.mix.name_at(*fit.selection, bias->twin);

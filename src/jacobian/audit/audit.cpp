@@ -109,6 +109,11 @@ std::vector<Treatment> Audit::treatments(const Selection& selection) const {
   return treatments;
 }
 
+bool Audit::is_first_time(std::string_view topic) {
+  const std::scoped_lock lock(mutex_);
+  return topics_.emplace(topic).second;
+}
+
 void Audit::warn(std::string_view topic, std::string words) {
   const std::scoped_lock lock(mutex_);
   if (topics_.emplace(topic).second) {

@@ -86,6 +86,8 @@ class Audit {
   /// Selection::treatments, with the chosen parameters in Precautions::dense changed to Treatment::dense.
   [[nodiscard]] std::vector<Treatment> treatments(const Selection& selection) const;
 
+  /// True once for each `topic`: for a check that costs too much to repeat on every call.
+  bool is_first_time(std::string_view topic);
   /// Queues a warning for `report`, whose text is `topic` followed by `words`. Later ones on that topic are dropped.
   void warn(std::string_view topic, std::string words);
   /// Passes on the warnings that have come since the last call, unless `notes` has one on their topic.

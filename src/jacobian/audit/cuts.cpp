@@ -36,9 +36,15 @@ std::vector<std::size_t> warn_of_cuts(const Runner& runner, const Selection& sel
   std::set<std::size_t> parameters;
   try {
     if (!cut.empty()) {
-      parameters =
-          differing_parameters(random_gradient(runner, selection, inputs, {}),
-                               random_gradient(runner, selection, inputs, {.bridges_cuts = true}), runner, selection);
+      const auto plain = random_gradient(runner, selection, inputs, {});
+      const auto bridged = random_gradient(runner, selection, inputs, {.bridges_cuts = true});
+      parameters = differing_parameters(plain, bridged, runner, selection);
+      // sign(x) * f(|x|), as in LP pooling, is an ordinary function whose gradient passes by the sign.
+      for (std::size_t i = 0; i < plain.size() && (cut == "sign" || cut == "sgn"); ++i) {
+        if (norm_of(plain[i]) > 0) {
+          parameters.erase(selection.pieces[i].range.parameter);
+        }
+      }
     }
   } catch (const std::exception&) {  // code under no_grad may overwrite what a backward pass would need
     notes.warn("the network stops gradients with {}, so the variances may leave out what the layers before it add",

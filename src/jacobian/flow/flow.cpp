@@ -71,6 +71,7 @@ void Flow::add_inputs(const Tensors& inputs) {
   for (const auto& input : inputs) {
     follow(input);
     inputs_.push_back(view_of(input));
+    examples_ = input.dim() > 0 ? input.size(0) : examples_;
   }
 }
 
@@ -126,7 +127,15 @@ void Flow::add_op(const OpCall& call, const torch::jit::Stack& results) {
     rule = axis_rule(call, tensors, is_constant);
   }
   for (auto& [tensor, letters] : rule.operands) {
-    step.operands.push_back(view_of(tensor, std::move(letters)));
+    auto& view = step.operands.emplace_back(view_of(tensor, std::move(letters)));
+    // In x[arange(B), i], counting the examples is what keeps them apart.
+    const bool is_index = call.name().starts_with("index") && !tensor.is_floating_point();
+    for (std::size_t axis = 0; axis < view.letters.size() && view.memory == constant && examples_ > 1; ++axis) {
+      if (view.letters[axis] != no_letter && axis < view.sizes.size() && view.sizes[axis] % examples_ == 0 &&
+          view.strides[axis] != 0 && !is_index && !call.op.schema().is_mutable()) {
+        view.constant_values = tensor;
+      }
+    }
   }
   for (std::size_t i = 0; i < rule.results.size(); ++i) {
     follow(tensors[i]);

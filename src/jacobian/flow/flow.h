@@ -85,6 +85,7 @@ class Flow {
     c10::SmallVector<std::int64_t, 6> strides{};
     std::int64_t offset = 0;
     Letters letters{};
+    Tensor constant_values{};  ///< Kept for a constant that may differ from one example's place to another's.
   };
 
   /// An Anchor once its op is recorded: `operand` indexes Step::operands, and `number` is the site's index.
@@ -121,6 +122,7 @@ class Flow {
   std::vector<Step> steps_;
   std::vector<std::pair<Anchor, Shape>> open_sites_;
   std::size_t sites_ = 0;
+  std::int64_t examples_ = 1;
 };
 
 }  // namespace laplace::detail

@@ -11,7 +11,8 @@ namespace laplace::detail {
 
 class Flow::Tracer {
  public:
-  Tracer(const Flow& flow, Digit digit) : flow_(flow), count_(digit.count), needs_(flow.owners_.size()) {
+  Tracer(const Flow& flow, Digit digit, bool is_of_examples)
+      : flow_(flow), count_(digit.count), is_of_examples_(is_of_examples), needs_(flow.owners_.size()) {
     proof_.site_strides.resize(flow.sites_);
     for (const auto& output : flow.outputs_) {
       require(output, within_axis(output.sizes, digit), flow.steps_.empty() ? nullptr : &flow.steps_.back());
@@ -129,11 +130,24 @@ class Flow::Tracer {
     }
     for (std::size_t i = 0; i < places.size() && is_needed; ++i) {
       require(step.operands[i], places[i], lost_at);
+      if (is_of_examples_ && places[i] && varies_with_digit(step.operands[i].constant_values, *places[i])) {
+        proof_.obstacle = base_name(step.op.schema().name());
+      }
     }
     for (const auto& site : step.sites) {
       const auto of_operand = site.operand < places.size() ? places[site.operand] : std::nullopt;
       proof_.site_strides[site.number] = stride_at(step, site, of_result, of_operand);
     }
+  }
+
+  /// A constant that differs between examples, such as positions[:batch_size], makes an output depend on its row's
+  /// place.
+  [[nodiscard]] bool varies_with_digit(const Tensor& values, AxisDigit place) const {
+    if (!values.defined() || values.size(place.axis) % (place.inner * count_) != 0) {
+      return false;
+    }
+    const auto by_digit = values.detach().unflatten(place.axis, {-1, count_, place.inner});
+    return !by_digit.slice(place.axis + 1, 1).equal(by_digit.slice(place.axis + 1, 0, -1));
   }
 
   /// Whether the op looks like the one to blame for a digit that is lost: it takes an axis of that size and gives none.
@@ -170,16 +184,18 @@ class Flow::Tracer {
 
   const Flow& flow_;
   std::int64_t count_;
+  bool is_of_examples_;
   std::vector<Need> needs_;
   Proof proof_;
 };
 
 Flow::Proof Flow::trace(Digit digit) const {
-  return Tracer(*this, digit).trace();
+  return Tracer(*this, digit, /*is_of_examples=*/false).trace();
 }
 
 Flow::Proof Flow::trace_examples(std::int64_t examples) const {
-  return trace({.stride = c10::multiply_integers(outputs_.at(0).sizes) / examples, .count = examples});
+  const Digit digit{.stride = c10::multiply_integers(outputs_.at(0).sizes) / examples, .count = examples};
+  return Tracer(*this, digit, /*is_of_examples=*/true).trace();
 }
 
 }  // namespace laplace::detail

@@ -47,9 +47,20 @@ std::string describe_inputs(const Tensors& inputs) {
   return list_text(each);
 }
 
-/// The input that the indices are a view of, or else the first that holds the value.
+/// The input that the indices are a view or a shifted copy of, or else the first that holds the value.
 void find_input(BadIndex& error, const Tensors& inputs, const std::vector<InputSpec>& specs) {
-  auto input = std::ranges::find(inputs, error.memory, storage_of);
+  auto input = std::ranges::find(inputs, storage_of(error.indices), storage_of);
+  for (auto other = inputs.begin(); other != inputs.end() && input == inputs.end(); ++other) {
+    if (other->sizes() != error.indices.sizes() || other->scalar_type() != error.indices.scalar_type()) {
+      continue;
+    }
+    const auto shifts = error.indices.to(other->device()) - *other;
+    if (const auto shift = shifts.min().item<std::int64_t>(); shift == shifts.max().item<std::int64_t>()) {
+      input = other;
+      error.value -= shift;
+      error.allowed = shift == 0 ? error.allowed : text("the network adds {} to it, and {}", shift, error.allowed);
+    }
+  }
   if (input == inputs.end()) {
     input =
         std::ranges::find_if(inputs, [&](const Tensor& values) { return values.eq(error.value).any().item<bool>(); });
@@ -106,6 +117,23 @@ double Runner::tolerance() const {
     return 5e-2;
   }
   return weight_dtype_ == at::kDouble ? 1e-6 : 3e-3;
+}
+
+std::optional<std::string> Runner::autocast_warning(const Tensors& inputs) const {
+  if (!autocast_) {
+    return std::nullopt;
+  }
+  auto plain = *this;
+  plain.drop_autocast();
+  const auto few = take_rows(inputs, 0, 4);
+  const auto wanted = plain.run(few);
+  if (const auto error = norm_of(run(few) - wanted) / norm_of(wanted); error > 2 * tolerance()) {
+    return text(
+        "autocast changes the network's output for the first rows by {:.0f}%; leave it off. A region in which the "
+        "network turns autocast off is lost by a trace and by run_decompositions()",
+        100 * error);
+  }
+  return std::nullopt;
 }
 
 std::int64_t Runner::most_rows() const {

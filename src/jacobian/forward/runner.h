@@ -53,6 +53,8 @@ class Runner {
   [[nodiscard]] bool is_low_precision() const { return autocast_ || c10::elementSize(weight_dtype_) < sizeof(float); }
 
   void drop_autocast() { autocast_.reset(); }
+  /// Returns a warning if autocast moves the output for the first rows of `inputs` by far more than its rounding.
+  [[nodiscard]] std::optional<std::string> autocast_warning(const Tensors& inputs) const;
 
   [[nodiscard]] const OutputForm& form() const { return takes_pairs_ ? pair_form : form_; }
   void set_form(const OutputForm& form) { form_ = form; }

@@ -45,9 +45,6 @@ struct Use {
   Tensor centre{};
   Tensor spread{};            ///< Each channel's √(running variance + eps), if `centre` is defined.
   bool is_recurrent = false;  ///< The use is in a recurrent layer, whose weights get no Kronecker factors.
-  /// The use is one embedding lookup that the whole batch shares, such as a position embedding. A later Use stands for
-  /// it, with a copy for each example.
-  bool is_repeated = false;
 
   /// Whether the gradient is a sum over positions of one outer product.
   [[nodiscard]] bool is_matrix() const {

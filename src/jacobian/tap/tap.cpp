@@ -276,8 +276,6 @@ void Tap::repeat_shared_lookups(const OpCall& call) {
     };
     keeps_tape_ = false;  // it knows only sites that are results
     auto use = uses_[lookup->use];
-    uses_[lookup->use].is_repeated = true;
-    use.is_repeated = false;
     use.input = for_each_example(use.input);
     use.site = sites_.size();
     uses_.push_back(std::move(use));

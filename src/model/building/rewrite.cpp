@@ -50,6 +50,9 @@ constexpr auto replacements = std::to_array<Replacement>({
     {"_pdist_forward", "pdist"},
     {"_prelu_kernel", "prelu"},
     {"_euclidean_dist", "cdist"},
+    {"_conj", "conj"},
+    {"_conj_physical", "conj_physical"},
+    {"_neg_view", "neg"},
     {"_linalg_det", "linalg_det"},
     {"_linalg_solve_ex", "linalg_solve"},
     {"_is_all_true", "all"},
@@ -149,6 +152,16 @@ std::optional<Values> rewrite_op(GraphBuilder& builder, const std::string& name,
       usual["padding_idx"] = builder.constant({});
     }
     return builder.aten("aten::embedding_bag.padding_idx", std::move(usual), 4);
+  }
+  if (op == "_linalg_slogdet") {
+    return builder.aten("aten::linalg_slogdet", {{"A", arguments.at("A")}}, 2);
+  }
+  if (op == "_linalg_eigh") {
+    return builder.aten("aten::linalg_eigh", {{"self", arguments.at("A")}, {"UPLO", arguments.at("UPLO")}}, 2);
+  }
+  if (op == "_linalg_svd") {
+    return builder.aten("aten::linalg_svd",
+                        {{"A", arguments.at("A")}, {"full_matrices", arguments.at("full_matrices")}}, 3);
   }
   if (base.starts_with("rrelu_with_noise") && is_constant(builder, arguments.at("training"), false)) {
     const auto sum = builder.builtin("add", {arguments.at("lower"), arguments.at("upper")});

@@ -46,7 +46,7 @@ void check_range(const c10::IValue& argument, std::int64_t least, std::int64_t s
   for (const auto index : to_vector<std::int64_t>(at::stack({highest, lowest}))) {
     if (index < least || index >= size) {
       BadIndex error(index, text("the network's op {} takes {} to {}", op, least, size - 1));
-      error.memory = storage_of(indices);
+      error.indices = indices;
       throw std::move(error);
     }
   }

@@ -20,7 +20,7 @@ class BadIndex : public Error {
   std::string allowed;      ///< The valid range in words, such as "the network's op embedding takes 0 to 9".
   std::int64_t input = -1;  ///< Which of the network's inputs holds the value; -1 while that is unknown.
   std::string input_name{};
-  const void* memory = nullptr;  ///< storage_of the tensor of indices, to find the input that it is a view of.
+  at::Tensor indices{};  ///< All of the op's indices, to find the input that they come from.
 };
 
 /// Throws BadIndex if `op` is about to be given an index that is out of range. OpObserver calls it before each op. A

@@ -45,6 +45,11 @@ bool is_in_custom_function(const Json& node) {
          (call != std::string::npos && stack.find(", in forward", call) != std::string::npos);
 }
 
+// Whether a pass of the exporter made the node from a call of `target`.
+bool came_from(const Json& node, std::string_view target) {
+  return node.at("metadata").value("from_node", "").find(text(R"("target": "{}")", target)) != std::string::npos;
+}
+
 // The ops that autocast runs in low precision. It runs others in float32, or leaves them alone.
 bool runs_in_low_precision(std::string_view name) {
   return name.starts_with("conv") ||
@@ -189,7 +194,14 @@ class GraphTranslator {
       bind_all(names, higher_order(target.substr(target.rfind('.') + 1), node, names.size()));
     } else if (target.starts_with(ops)) {
       auto name = target.substr(ops.size(), target.ends_with(".default") ? target.rfind('.') - ops.size() : SIZE_MAX);
-      const auto results = call(name.replace(name.find('.'), 1, "::"), node);
+      name.replace(name.find('.'), 1, "::");
+      // run_decompositions() drops detach and no_grad, and only the nodes' notes still tell of them.
+      name = name == "aten::alias" && came_from(node, "aten.detach.default") ? "aten::detach" : name;
+      const bool was_under_no_grad = came_from(node, "wrap_with_set_grad_enabled") && !is_in_custom_function(node);
+      const bool outer = builder_.set_no_grad(false);
+      builder_.set_no_grad(outer || (was_under_no_grad && depth_ == 0));
+      const auto results = call(name, node);
+      builder_.set_no_grad(outer);
       bind_all(outputs, results);
       if (is_in_custom_function(node)) {
         in_custom_functions_.insert(in_custom_functions_.end(), results.begin(), results.end());

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "model/import/torchscript/script.h"
+#include "model/ops/op_schema.h"
 
 namespace laplace::detail::script {
 namespace {
@@ -20,6 +21,10 @@ bool looks_traced(const jit::Module& module, const jit::Graph& forward) {
   bool has_constants = false;
   for (const auto& part : modules) {
     has_constants |= part.type()->numConstants() > 0;
+    const auto name = part.type()->name().value_or(c10::QualifiedName("unnamed")).name();
+    if (part.type()->numConstants() == 0 && is_one_of(name, "Linear Conv1d Conv2d Conv3d Embedding")) {
+      return true;  // a traced part of a scripted network
+    }
   }
   return has_node(*forward.block(), {c10::prim::NumToTensor}) ||
          (!has_constants && !has_node(*forward.block(), {c10::prim::If, c10::prim::Loop}));
