@@ -149,7 +149,7 @@ Tensor unpadded_positions(const Use& use, const Site& site, const Rows& rows) {
   shape[rows.layout.axis] /= rows.layout.examples;
   shape.erase(shape.end() + use.feature_axis);
   shape = squeezed(shape);
-  const auto mask = site.mask.slice(0, 0, rows.count).reshape({rows.count, -1});
+  auto mask = site.mask.slice(0, 0, rows.count).reshape({rows.count, -1});
   const auto own = squeezed(site.mask.sizes().slice(1));
   const auto length = mask.size(1);
   if (shape == own || shape == Shape{length}) {

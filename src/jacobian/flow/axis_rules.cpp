@@ -329,8 +329,8 @@ class RuleWriter {
       }
     }
     auto picked = own;
-    for (auto axis = indexed.rbegin(); axis != indexed.rend(); ++axis) {
-      picked.erase(picked.begin() + *axis);
+    for (const auto axis : Shape(indexed.rbegin(), indexed.rend())) {
+      picked.erase(picked.begin() + axis);
     }
     const bool are_adjacent = !indexed.empty() && indexed.back() - indexed.front() + 1 == std::ssize(indexed);
     picked.insert(picked.begin() + (are_adjacent ? indexed.front() : 0), of_indices.begin(), of_indices.end());

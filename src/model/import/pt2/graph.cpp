@@ -284,9 +284,9 @@ class GraphTranslator {
     std::ranges::stable_sort(order, std::greater(), [&](auto axis) { return example_size(strides.at(axis)); });
     double values = 1;
     bool is_dense = example_size(meta.at("storage_offset")) == 0;
-    for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-      const auto size = example_size(meta.at("sizes").at(*axis));
-      is_dense &= size == 1 || static_cast<double>(example_size(strides.at(*axis))) == values;
+    for (const auto axis : std::vector(order.rbegin(), order.rend())) {
+      const auto size = example_size(meta.at("sizes").at(axis));
+      is_dense &= size == 1 || static_cast<double>(example_size(strides.at(axis))) == values;
       values *= static_cast<double>(size);
     }
     if (!is_dense) {
