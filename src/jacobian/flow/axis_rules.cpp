@@ -302,17 +302,15 @@ class RuleWriter {
     const auto indices = call_.stack[1].toListRef();
     const bool writes = call_.position("values").has_value();
     const auto is_given = [](const c10::IValue& index) { return index.isTensor() && index.toTensor().defined(); };
-    const auto is_mask = [&](const c10::IValue& index) {
-      return is_given(index) && index.toTensor().element_size() == 1;
-    };
-    if (writes && indices.size() == 1 && is_mask(indices[0]) && call_.tensor(2).numel() == 1) {
+    if (writes && indices.size() == 1 && is_mask_index(indices[0]) && call_.tensor(2).numel() == 1) {
       leading(rank_, 2);
       return;
     }
     std::int64_t index_rank = 0;
     Shape indexed;
     for (std::int64_t axis = 0; axis < std::ssize(indices); ++axis) {
-      if (is_mask(indices[axis]) && (indices[axis].toTensor().dim() != 1 || !is_constant_(indices[axis].toTensor()))) {
+      if (is_mask_index(indices[axis]) &&
+          (indices[axis].toTensor().dim() != 1 || !is_constant_(indices[axis].toTensor()))) {
         return;
       }
       if (is_given(indices[axis])) {

@@ -37,12 +37,9 @@ at::Tensor made_up_input(const at::Tensor& example, std::int64_t batch, std::siz
 
 /// Whether the sizes of the op's results follow the values of its arguments.
 bool selects_by_value(std::string_view name, const torch::jit::Stack& arguments) {
-  const auto is_mask = [](const c10::IValue& index) {
-    return index.isTensor() && index.toTensor().defined() && index.toTensor().element_size() == 1;
-  };
   return is_one_of(name, "argwhere masked_select nonzero nonzero_numpy _unique2 unique_consecutive unique_dim") ||
          (name == "where" && arguments.size() == 1) ||
-         (name == "index" && std::ranges::any_of(arguments[1].toListRef(), is_mask));
+         (name == "index" && std::ranges::any_of(arguments[1].toListRef(), is_mask_index));
 }
 
 std::vector<std::size_t> tensors_in(const std::vector<TraceOperand>& operands) {

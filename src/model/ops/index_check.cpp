@@ -86,7 +86,7 @@ void check_indices(const c10::OperatorHandle& op, const torch::jit::Stack& argum
     case Indexing::axes:
       for (std::int64_t axis = 0; const auto& index : arguments[1].toListRef()) {
         const bool is_given = index.isTensor() && index.toTensor().defined();
-        const bool is_mask = is_given && index.toTensor().element_size() == 1;
+        const bool is_mask = is_mask_index(index);
         if (is_given && !is_mask && axis < self.dim()) {
           check_range(index, -self.size(axis), self.size(axis), name);
         }

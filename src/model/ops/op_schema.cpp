@@ -61,4 +61,8 @@ bool is_placement(const c10::Argument& argument) {
   return kind == c10::TypeKind::DeviceObjType || kind == c10::TypeKind::LayoutType || argument.name() == "pin_memory";
 }
 
+bool is_mask_index(const c10::IValue& index) {
+  return index.isTensor() && index.toTensor().defined() && index.toTensor().element_size() == 1;
+}
+
 }  // namespace laplace::detail

@@ -32,4 +32,7 @@ const c10::Type& plain_type(const c10::Argument& argument);
 /// runs.
 bool is_placement(const c10::Argument& argument);
 
+/// Whether an entry of the list in x[indices] is a mask of truth values, and not integers or None.
+bool is_mask_index(const c10::IValue& index);
+
 }  // namespace laplace::detail
