@@ -7,7 +7,7 @@ MODELS ?= resnet18
 export PREFIX ?= $(HOME)/.local
 
 .PHONY: all test fuzz demo examples bench choosing fashion-mnist slurm rows lint format pretrained gpu-bundle gpu-check clean
-.PHONY: install tarball conda-package package-check lora large architectures random-networks
+.PHONY: install tarball conda-package package-check lora large architectures random-networks site
 .NOTPARALLEL:
 
 all:
@@ -62,6 +62,9 @@ rows:
 
 lint:
 	@scripts/lint.sh
+
+site:
+	@scripts/site.sh
 
 format:
 	@scripts/format.sh
