@@ -12,7 +12,7 @@ else
   once "$unpacked/.installed" debian_unpack "$unpacked" "${debian_doxygen[@]}"
   doxygen=(env "LD_LIBRARY_PATH=$unpacked/usr/lib/$(uname -m)-linux-gnu" "$unpacked/usr/bin/doxygen")
 fi
-once "$site_tools/.sphinx" pip_install "$site_tools" "${pypi_site[@]}"
+once "$site_tools/.sphinx" pip_install "$site_tools" --no-compile "${pypi_site[@]}"
 
 # Always from nothing: Sphinx does not repeat its warnings about a page that it has kept.
 work=$(mktemp -d)
@@ -24,6 +24,7 @@ say Doxygen
 "${doxygen[@]}" docs/site/Doxyfile || die "Doxygen failed. Mend the comments that it names above."
 
 say Sphinx
+unset PYTHONDONTWRITEBYTECODE # only the tools are imported, so their caches stay in their own folder
 "$site_tools/bin/sphinx-build" --quiet --fail-on-warning --conf-dir docs/site --doctree-dir "$work/doctrees" . "$work/site" ||
   die "Sphinx failed. A page that is in no toctree needs a link in docs/index.md, and a header a row in docs/api.md."
 

@@ -24,8 +24,8 @@ namespace laplace {
 /// This is the Laplace approximation (MacKay, 1992), with predictions from the network linearised in its weights (Foong
 /// et al., 2019; Immer, Korzepa and Bauer, 2021):
 ///
-///   weights ~ N(θ, P⁻¹),   P = H / (σ²T) + δI
-///   output  ~ N(f(x), J P⁻¹ Jᵀ)
+///     weights ~ N(θ, P⁻¹),   P = H / (σ²T) + δI
+///     output  ~ N(f(x), J P⁻¹ Jᵀ)
 ///
 /// θ is the trained values of the weights that Options::weights chooses, H the curvature of the training loss, σ the
 /// observation noise (1 except in regression), T the temperature, δ the prior precision, and J the Jacobian of the

@@ -132,7 +132,7 @@ class LAPLACE_API Structure {
   /// Kronecker-factored curvature, or KFAC (Martens and Grosse, 2015; Ritter, Botev and Barber, 2018). Each linear or
   /// convolution weight has its own block of H:
   ///
-  ///   G ⊗ A,   A = mean of a aᵀ  [in, in],   G = sum of g gᵀ  [out, out]
+  ///     G ⊗ A,   A = mean of a aᵀ  [in, in],   G = sum of g gᵀ  [out, out]
   ///
   /// where a is the layer's input and g the gradient at its output. The layer's bias has the block G, and all other
   /// parameters have their exact diagonal.
@@ -313,8 +313,8 @@ enum class Through {
   network,        ///< The network itself.
 };
 
-/// The names that the command line and summaries use, such as "fisher-mc".
-/// Throws invalid_argument for a value that is no enumerator.
+/// The name that the command line and summaries use for a value, such as "fisher-mc". Each overload throws
+/// invalid_argument for a value that is no enumerator.
 LAPLACE_API std::string_view to_string(Likelihood value);
 LAPLACE_API std::string_view to_string(Curvature value);
 LAPLACE_API std::string_view to_string(Link value);

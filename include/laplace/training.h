@@ -22,7 +22,7 @@ struct Training {
 
 /// What Laplace::train tells the user's function about one epoch. That function should minimise
 ///
-///   (loss summed over the data) / sigma_noise² + prior()
+///     (loss summed over the data) / sigma_noise² + prior()
 struct Epoch {
   std::int64_t number = 0;  ///< Counts from 1.
   Penalty prior{};          ///< The current prior's penalty on the chosen weights.
