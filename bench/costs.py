@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from harness import Harness, figure, print_table
+from harness import Finding, Harness, figure, print_table
 
 LENET = "lenet-default"
+PERCENTILES = "p50", "p99"
 
 
-def overhead(harness: Harness) -> None:
-    rows = []
-    for name in (LENET, "resnet18-default"):
+def overhead(harness: Harness) -> list[Finding]:
+    findings = []
+    for name, network in ((LENET, "LeNet"), ("resnet18-default", "ResNet-18")):
         harness.archive(name)
         found = harness.ours("overhead", name)
-        for stage, target in (("fit", 1.2), ("predict", 1.1)):
-            cost = found[stage]["ratio"]
-            rates = figure(found[stage]["first"]), figure(found[stage]["second"]), found["batch"]
-            rows.append([name, stage, *rates, f"{cost:.2f}", target, harness.verdict(cost <= target)])
-    header = "network | stage | examples a second | plain forward pass | its best batch | cost | at most | verdict"
-    print_table("Cost over the plain network", header, rows)
+        what = f"{network}: time to fit and to predict, over that of a plain forward pass"
+        findings.append((what, f"{found['fit']['ratio']:.2f} and {found['predict']['ratio']:.2f} times"))
+    return findings
 
 
 def live(harness: Harness) -> None:
@@ -28,46 +26,45 @@ def live(harness: Harness) -> None:
     print_table("A live C++ module: examples fitted a second", "workload | from a file | live | ratio", rows)
 
 
-def latency(harness: Harness) -> None:
+def latency(harness: Harness) -> list[Finding]:
+    """Each caller has one LibTorch thread."""
     harness.archive(LENET)
-    rows = []
-    for callers in (1, 2):
+    findings = []
+    for callers, what in (
+        (1, "latency of one LeNet example, with one calling thread: median, 99th percentile"),
+        (2, "that latency with two calling threads"),
+    ):
         found = harness.ours("latency", LENET, "--callers", callers, threads=1)
-        for percentile in ("p50", "p99"):
-            ours, plain = found["predict"][percentile], found["forward"][percentile]
-            times = figure(ours * 1e6), figure(plain * 1e6)
-            rows.append([callers, percentile, *times, f"{ours / plain:.2f}", 1.5, harness.verdict(ours <= 1.5 * plain)])
-    header = "calling threads | percentile | predict, µs | plain forward pass, µs | ratio | at most | verdict"
-    print_table("Latency of one LeNet example, with one LibTorch thread for each caller", header, rows)
+        ours, plain = found["predict"], found["forward"]
+        times = " and ".join(figure(ours[percentile] * 1e6) for percentile in PERCENTILES)
+        ratios = " and ".join(f"{ours[percentile] / plain[percentile]:.2f}" for percentile in PERCENTILES)
+        findings.append((what, f"{times} µs; {ratios} times a forward pass"))
+    return findings
 
 
-def cold_start(harness: Harness) -> None:
+def cold_start(harness: Harness) -> list[Finding]:
     harness.working_peer("save", LENET)
     words = "predict", harness.archive(LENET), "--data", harness.work / "data/images-1.safetensors", "-o", "-"
     repeats = range(1 if harness.quick else 3)
     ours = min(harness.cli(*words).seconds for _ in repeats)
     peer = min(harness.working_peer("first", LENET)["wall"] for _ in repeats)
-    row = figure(ours), figure(peer), f"{ours / peer:.2f}", 0.2, harness.verdict(ours <= 0.2 * peer)
-    header = "laplace predict, s | Python, s | ratio | at most | verdict"
-    print_table("Cold start: launch, load, predict one LeNet example and exit", header, [row])
+    return [
+        ("from launch to LeNet's first prediction", f"{figure(ours)} s, against {figure(peer)} s for laplace-torch")
+    ]
 
 
-def tuning(harness: Harness) -> None:
+def tuning(harness: Harness) -> list[Finding]:
     harness.archive(LENET)
     harness.working_peer("save", LENET)
     flags = "--held-out", 32 if harness.quick else 512
     ours, peer = harness.ours("tune", LENET, *flags), harness.working_peer("tune", LENET, *flags)
-    rows = []
-    for key, label, target, better in (
-        ("evidence", "log evidence", 10, 1),
-        ("held_out", f"NLL of {flags[1]} held-out rows", 20, -1),
+    findings = []
+    for key, what, score in (
+        ("evidence", "tuning LeNet by the evidence", "a log evidence"),
+        ("held_out", f"tuning LeNet on {flags[1]} held-out rows", "an NLL"),
     ):
         mine, theirs = ours[key], peer[key]
-        ratio = theirs["seconds"] / mine["seconds"]
-        times = figure(mine["seconds"] * 1e3), figure(theirs["seconds"] * 1e3), figure(ratio)
+        speed = f"{figure(mine['seconds'] * 1e3)} ms, {figure(theirs['seconds'] / mine['seconds'])} times faster"
         optima = [f"{side['score']:.7g} at δ = {figure(side['prior_precision'])}" for side in (mine, theirs)]
-        as_good = better * (mine["score"] - theirs["score"]) >= -1e-5 * abs(theirs["score"])  # float32's rounding
-        rows.append([label, *times, target, harness.verdict(ratio >= target), *optima, harness.verdict(as_good)])
-    header = "by | laplace, ms | laplace-torch, ms | ratio | target | speed | our optimum | the peer's | as good"
-    title = "Tuning a trained LeNet's default posterior; on held-out data we also fit an exponent"
-    print_table(title, header, rows)
+        findings.append((what, f"{speed} than laplace-torch, with {score} of {' against '.join(optima)}"))
+    return findings

@@ -21,7 +21,8 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 KNOWN_CLASSES = 6
-SIDES = "exact | --fast | --fast, same prior"
+SIDES = "exact | `--fast`"
+ERRORS = "network | outputs | median error of a standard deviation, for three seeds"
 TRAIN, HELD_OUT, TEST = slice(8000), slice(8000, 10_000), slice(10_000, 13_000)
 
 
@@ -41,8 +42,7 @@ class Trial:
     folder: Path
 
     def run(self, words: str) -> str:
-        quiet = [] if words.startswith("inspect") else ["--quiet"]
-        return subprocess.check_output([self.program, *words.split(), *quiet], cwd=self.folder, text=True)
+        return subprocess.check_output([self.program, *words.split(), "--quiet"], cwd=self.folder, text=True)
 
     def write(self, name: str, x: Tensor, y: Tensor | None = None) -> None:
         save_file({"x": x.contiguous()} | ({} if y is None else {"y": y}), self.folder / f"{name}.safetensors")
@@ -63,12 +63,9 @@ def classes(trial: Trial, network: nn.Module, epochs: int) -> list[str]:
     tuning = "--validation held-out.safetensors"
     trial.fit(f"--likelihood classification {tuning}", "exact")
     trial.fit(f"--likelihood classification {tuning} --fast", "fast")
-    # The held-out NLL is nearly flat in the prior, so the two may choose priors that lie far apart.
-    prior = json.loads(trial.run("inspect exact.laplace --json"))["prior_precision"]
-    trial.run(f"tune fast.laplace {tuning} --prior-precision {prior} -o same-prior.laplace")
     scores = [
         json.loads(trial.run(f"evaluate {name}.laplace --data test.safetensors --ood unfamiliar.safetensors --json"))
-        for name in ("exact", "fast", "same-prior")
+        for name in ("exact", "fast")
     ]
     return [f"{side['laplace'][score]:.4f}" for score in ("nll", "auroc") for side in scores]
 
@@ -125,18 +122,24 @@ MANY_OUTPUTS: dict[str, Callable[[Trial], list[str]]] = {
         trial, nn.Sequential(nn.LSTM(28, 32, batch_first=True), LastStep(), nn.Linear(32, 1)), lower_brightness
     ),
 }
+DESCRIPTIONS = {
+    "U-Net-classes": "U-Net, three shades for each pixel",
+    "U-Net-regression": "U-Net, denoising",
+    "MLP-regression": "MLP, an image's next line",
+    "LSTM-regression": "LSTM, the lower half's brightness",
+}
 
 
 def main(program: Path, folder: Path, *names: str) -> None:
     for studies, title, header in (
         (CLASSIFIERS, "Classes, tuned on held-out data", f"network | NLL: {SIDES} | AUROC: {SIDES}"),
-        (MANY_OUTPUTS, "Standard deviations with --fast", "network | outputs | median error, for three seeds"),
+        (MANY_OUTPUTS, "Standard deviations with --fast", ERRORS),
     ):
         rows = []
         for name in (name for name in studies if name in names or not names):
             torch.manual_seed(0)
             (folder / name).mkdir(parents=True, exist_ok=True)
-            rows.append([name, *studies[name](Trial(program.resolve(), folder / name))])
+            rows.append([DESCRIPTIONS.get(name, name), *studies[name](Trial(program.resolve(), folder / name))])
         print_table(title, header, rows)
 
 

@@ -20,6 +20,7 @@ PEER_MEMORY = 12 << 30
 TIME_CAP = 180
 
 Result = dict[str, Any]
+Finding = tuple[str, str]  # a row of the table of other costs: what, and the measurement in words
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,7 @@ class Harness:
     threads: int
     quick: bool
     ours_only: bool
-    faults: list[str] = field(default_factory=list)  # what makes the run fail; a missed speed target does not
-    misses: int = 0
+    faults: list[str] = field(default_factory=list)  # what makes the run fail
     _results: dict[tuple[object, ...], Result] = field(default_factory=dict)
 
     @property
@@ -121,15 +121,16 @@ class Harness:
     def cli(self, *words: object) -> Finished:
         return succeeded(self.try_cli(*words), "laplace", *words)
 
-    def verdict(self, met: bool) -> str:
-        self.misses += not met
-        return "met" if met else "**missed**"
-
 
 def figure(value: float) -> str:
     """Three significant digits, and no exponent."""
     rounded = float(f"{value:.3g}")
     return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:g}"
+
+
+def peer_failure(cause: str) -> str:
+    """The cell for a measurement that laplace-torch did not finish."""
+    return f"fails in {PEER_MEMORY >> 30} GiB" if cause == "out of memory" else f"fails: {cause}"[:70]
 
 
 def print_table(title: str, header: str, rows: Sequence[Sequence[object]]) -> None:

@@ -9,7 +9,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import HERE, PEER_MEMORY, Finished, Harness, figure, launch, print_table, result_of, succeeded
+from harness import (
+    HERE,
+    PEER_MEMORY,
+    Finished,
+    Harness,
+    figure,
+    launch,
+    peer_failure,
+    print_table,
+    result_of,
+    succeeded,
+)
 from large_jobs import LargeJob
 from rates import STAGES
 
@@ -51,7 +62,7 @@ def our_costs(harness: Harness, job: LargeJob, folder: Path, forward: float, fas
     return costs
 
 
-def peer_costs(harness: Harness, folder: Path, forward: float) -> list[str]:
+def peer_costs(harness: Harness, job: LargeJob, folder: Path, forward: float) -> list[str]:
     """For each stage, the better of its back ends, or how the last one failed."""
     stored = folder / "peer.json"
     if not (harness.ours_only and stored.exists()):
@@ -60,11 +71,14 @@ def peer_costs(harness: Harness, folder: Path, forward: float) -> list[str]:
         best = {stage: min((run[stage] for run in found if stage in run), default=None) for stage in STAGES}
         stored.write_text(json.dumps(best | {"failure": runs[-1].failure()}))
     best = json.loads(stored.read_text())
-    return [figure(best[stage] / forward) if best[stage] else f"fails: {best['failure']}"[:70] for stage in STAGES]
+    return [
+        figure(best[stage] / forward) + job.peer_remark if best[stage] else peer_failure(best["failure"])
+        for stage in STAGES
+    ]
 
 
 def compare(harness: Harness, jobs: Sequence[LargeJob]) -> None:
-    rows: dict[str, list[list[object]]] = {stage: [] for stage in STAGES}
+    rows, starts = [], []
     for job in jobs:
         print(f"==> {job.name}", file=sys.stderr)
         folder = harness.work / "large" / job.name
@@ -72,12 +86,22 @@ def compare(harness: Harness, jobs: Sequence[LargeJob]) -> None:
         forward = result_of(succeeded(with_torch("export", folder), "exporting", job.name))["seconds"]
         fast = our_costs(harness, job, folder, forward, fast=True)
         exact = our_costs(harness, job, folder, forward, fast=False) if job.has_exact else []
-        peer = peer_costs(harness, folder, forward)
-        for index, stage in enumerate(STAGES):
-            ours = fast[index]
-            passes = figure(ours.forward_passes), figure(exact[index].forward_passes) if exact else "", peer[index]
-            others = figure(forward * 1e3), f"{ours.start_seconds:.1f}", f"{ours.peak_mib:,.0f}"
-            rows[stage].append([f"{job.name}: {job.description}", *passes, *others])
-    header = "job | --fast | exact | laplace-torch | a forward pass, ms | --fast: start, s | peak MiB"
-    print_table("Fit: forward passes for each example; an ensemble needs four more trainings", header, rows["fit"])
-    print_table(f"Predict: the same; an ensemble takes {ENSEMBLE_MEMBERS}", header, rows["predict"])
+        peer = peer_costs(harness, job, folder, forward)
+        row, start = [f"`{job.name}`: {job.description}", figure(forward * 1e3)], [f"`{job.name}`"]
+        for index, ours in enumerate(fast):
+            row += [
+                f"**{figure(ours.forward_passes)}**",
+                figure(exact[index].forward_passes) if exact else "",
+                peer[index],
+            ]
+            start += [f"{ours.start_seconds:.1f}", f"{ours.peak_mib:,.0f}"]
+        rows.append(row)
+        starts.append(start)
+    header = " | ".join(
+        ["network | forward pass, ms", *(f"{stage}: `--fast` | exact | laplace-torch" for stage in STAGES)]
+    )
+    print_table(
+        f"Large networks: forward passes for each example. An ensemble predicts in {ENSEMBLE_MEMBERS}", header, rows
+    )
+    header = " | ".join(["network", *(f"{stage}: start-up, s | peak MiB" for stage in STAGES)])
+    print_table("Their start-up and memory with `--fast`", header, starts)

@@ -15,6 +15,7 @@ class LargeJob:
     label_shape: tuple[int, ...] = ()
     weights: str = "all"
     has_exact: bool = True  # whether an exact prediction takes under a minute a row
+    peer_remark: str = ""  # follows laplace-torch's figures
 
 
 LARGE_JOBS = {
@@ -24,9 +25,9 @@ LARGE_JOBS = {
         LargeJob("mobile", "depthwise convolutions, 10 classes", (3, 32, 32), 10),
         LargeJob("vit", "vision transformer, 10 classes", (3, 32, 32), 10),
         LargeJob("bert-lora", "LoRA on a text encoder, 4 classes", (64,), 4, vocabulary=30_000),
-        LargeJob("lstm", "two-layer LSTM, regression", (64, 16)),
-        LargeJob("unet", "U-Net, 4,096 pixels", (1, 64, 64), 3, label_shape=(64, 64), has_exact=False),
-        LargeJob("resnet18", "ResNet-18, 1,000 classes", (3, 224, 224), 1000, has_exact=False),
+        LargeJob("lstm", "two layers, regression", (64, 16), peer_remark=", last layer only"),
+        LargeJob("unet", "4,096 pixels", (1, 64, 64), 3, label_shape=(64, 64), has_exact=False),
+        LargeJob("resnet18", "1,000 classes", (3, 224, 224), 1000, has_exact=False),
         LargeJob("lm-head", "last layer, 64 tokens of 50,257", (64,), 50_257, 50_257, (64,), "last-layer", False),
     )
 }

@@ -9,12 +9,11 @@ from collections.abc import Sequence
 
 from chart import Bar
 from flops import useful_flops
-from harness import PEER_MEMORY, Harness, Result, figure, print_table
+from harness import Finding, Harness, Result, figure, peer_failure, print_table
 from workloads import Workload
 
 STAGES = "fit", "predict"
 TOLERANCE = 1e-3  # relative, for each variance
-LONE_PEAK_MIB = 1e9 / 2**20  # the target where the peer cannot run
 
 
 def measure_ours(harness: Harness, workload: Workload, stage: str) -> Result:
@@ -35,18 +34,13 @@ def disagreement(ours: Result, peers: Sequence[Result]) -> float:
     return max(differences) if differences and all(map(math.isfinite, differences)) else math.inf
 
 
-def beside_peer(harness: Harness, ours: Result, peer: Result, target: float | None) -> list[str]:
-    """The cells from the peer's rate to the verdict on memory."""
-    peak = f"{ours['peak_mib']:,.0f}"
+def beside_peer(ours: Result, peer: Result, utilisation: float) -> list[str]:
+    """A workload's cells after its name."""
     if "failure" in peer:
-        failure = f"fails in {PEER_MEMORY >> 30} GiB" if peer["failure"] == "out of memory" else peer["failure"]
-        if target:
-            return [failure, "", figure(target), "not compared", peak, "", ""]
-        return [failure, "", "runs in 1 GB", harness.verdict(ours["peak_mib"] < LONE_PEAK_MIB), peak, "", ""]
-    ratio = ours["rate"] / peer["rate"]
-    met = ratio >= target if target else ours["peak_mib"] < LONE_PEAK_MIB
-    speed = [figure(peer["rate"]), figure(ratio), figure(target) if target else "runs in 1 GB", harness.verdict(met)]
-    return [*speed, peak, f"{peer['peak_mib']:,.0f}", harness.verdict(ours["peak_mib"] <= peer["peak_mib"])]
+        rate, ratio, peak = peer_failure(peer["failure"]), "", ""
+    else:
+        rate, ratio, peak = figure(peer["rate"]), figure(ours["rate"] / peer["rate"]), f"{peer['peak_mib']:,.0f}"
+    return [figure(ours["rate"]), rate, ratio, f"{utilisation:.0%}", f"{ours['peak_mib']:,.0f}", peak]
 
 
 def compare(harness: Harness, workloads: Sequence[Workload]) -> list[Bar]:
@@ -58,42 +52,40 @@ def compare(harness: Harness, workloads: Sequence[Workload]) -> list[Bar]:
         print(f"==> {workload.name}", file=sys.stderr)
         layers = json.loads((harness.work / workload.name / "job.json").read_text())["layers"]
         peers = []
-        for stage, best, target in (
-            ("fit", workload.peer_fit, workload.fit_target),
-            ("predict", workload.peer_predict, workload.predict_target),
-        ):
+        for stage, best in zip(STAGES, (workload.peer_fit, workload.peer_predict), strict=True):
             batch = min(best.batch, 256) if harness.quick else best.batch
             ours, peer = measure_ours(harness, workload, stage), harness.peer(stage, workload.name, "--batch", batch)
             peers.append(peer)
-            flops = useful_flops(workload, layers, stage)
-            share = [figure(flops / 1e6), f"{ours['rate'] * flops / best_rate:.0%}"]
-            cells = [figure(ours["rate"]), *beside_peer(harness, ours, peer, target), *share]
-            rows[stage].append([workload.name, *cells, f"{best.backend}, {batch}"])
+            utilisation = ours["rate"] * useful_flops(workload, layers, stage) / best_rate
+            rows[stage].append([workload.name, *beside_peer(ours, peer, utilisation)])
             bars.append(Bar(workload.name, stage, ours["rate"] / peer["rate"] if "rate" in peer else None))
         difference = disagreement(ours, peers)
         agreement.append([workload.name, workload.saved_rows, f"{difference:.1e}", f"{TOLERANCE:.0e}"])
         if difference > TOLERANCE:
-            harness.faults.append(f"{workload.name}: the variances differ from the peer's, or the peer gave none")
+            harness.faults.append(f"{workload.name}: the variances differ from laplace-torch's, or it gave none")
 
     print(f"\nMatrix products: {products['ours'] / 1e9:.0f} GFLOP/s by linalg::matmul,", end=" ")
-    print(f"{products['libtorch'] / 1e9:.0f} by LibTorch. Shares are of the higher.")
-    header = "workload | laplace | laplace-torch | ratio | target | speed | peak MiB | the peer's | memory"
-    header += " | MFLOP an example | share | the peer's back end, batch"
+    print(f"{products['libtorch'] / 1e9:.0f} by LibTorch. Utilisation is measured against the higher.")
     for stage in STAGES:
+        header = f"{stage} | laplace | laplace-torch | ratio | utilisation | peak MiB: laplace | laplace-torch"
         print_table(f"{stage.capitalize()}: examples a second", header, rows[stage])
     print_table("Agreement of variances", "workload | rows fitted | largest relative difference | tolerance", agreement)
     return bars
 
 
-def threads(harness: Harness, workloads: Sequence[Workload]) -> None:
-    rows = []
+def threads(harness: Harness, workloads: Sequence[Workload]) -> list[Finding]:
+    """Prints each workload's speed-up, and gives their range."""
+    rows, ratios = [], []
     for workload in workloads:
         harness.archive(workload.name)
         found = harness.ours("threads", workload.name)
         cells = [workload.name]
         for stage in STAGES:
             one, two, ratio = (found[stage][key] for key in ("first", "second", "ratio"))
-            cells += [figure(one), figure(two), f"{ratio:.2f}", harness.verdict(ratio >= 1.7)]
+            cells += [figure(one), figure(two), f"{ratio:.2f}"]
+            ratios.append(ratio)
         rows.append(cells)
-    header = " | ".join(["workload", *(f"{stage}, 1 thread | 2 threads | ratio | at least 1.7" for stage in STAGES)])
+    header = " | ".join(["workload", *(f"{stage}: 1 thread | 2 threads | ratio" for stage in STAGES)])
     print_table("Threads: examples a second", header, rows)
+    what = f"speed-up from a second thread, on the {len(ratios)} rates above"
+    return [(what, f"{min(ratios):.2f} to {max(ratios):.2f}")]

@@ -1,6 +1,6 @@
 """Measures the library beside laplace-torch, prints Markdown tables and draws the chart. `make bench` runs this.
 
-It fails if the two disagree or a size check does not hold. A missed speed target is marked, and does not fail it.
+It fails if the two disagree or a size check does not hold.
 """
 
 from __future__ import annotations
@@ -20,20 +20,17 @@ import costs
 import large_costs
 import rates
 import sizes
-from harness import HERE, Harness, launch, succeeded
+from harness import HERE, Harness, launch, print_table, succeeded
 from large_jobs import LARGE_JOBS
 from workloads import COMPARED
 
-PARTS = {
+OTHER_COSTS = {
     "overhead": costs.overhead,
-    "live": costs.live,
     "latency": costs.latency,
     "cold-start": costs.cold_start,
     "tuning": costs.tuning,
-    "growth": sizes.growth,
-    "sizes": sizes.sizes,
 }
-SMALL = [*(workload.name for workload in COMPARED), "threads", *PARTS]
+SMALL = [*(workload.name for workload in COMPARED), *OTHER_COSTS, "threads", "growth", "live", "sizes"]
 NAMES = [*LARGE_JOBS, "fidelity", *SMALL]
 
 
@@ -43,7 +40,7 @@ def read_arguments() -> argparse.Namespace:
         "parts", nargs="*", help=f"any of {', '.join(NAMES)}; all by default. threads keeps to the workloads named"
     )
     parser.add_argument("--quick", action="store_true", help="short runs, whose times mean little")
-    parser.add_argument("--ours-only", action="store_true", help="reuse the peer's last results")
+    parser.add_argument("--ours-only", action="store_true", help="reuse laplace-torch's last results")
     parser.add_argument("--cores", type=int, default=2, help="how many CPUs both sides get (default: 2)")
     parser.add_argument("--build", type=Path, default=HERE.parent / "build", help="the build folder")
     parser.add_argument("--work", type=Path, help="where networks, data and results go (default: BUILD/bench-work)")
@@ -95,13 +92,18 @@ def main() -> None:
         picture = harness.work / "speed.svg" if rough else HERE.parent / "docs/speed.svg"
         picture.write_text(chart.draw(bars, f"Examples a second, on a log scale. {machine}."), encoding="utf-8")
         print(f"==> Drew {picture}", file=sys.stderr)
+    findings = [finding for name, part in OTHER_COSTS.items() if name in parts for finding in part(harness)]
     if "threads" in parts:
-        rates.threads(harness, workloads or COMPARED)
-    for name, part in PARTS.items():
-        if name in parts:
-            part(harness)
+        findings += rates.threads(harness, workloads or COMPARED)
+    if "growth" in parts:
+        findings += sizes.growth(harness)
+    if findings:
+        print_table("Other costs", "what | measured", findings)
+    if "live" in parts:
+        costs.live(harness)
+    if "sizes" in parts:
+        sizes.sizes(harness)
 
-    print(f"\nTargets missed: {harness.misses}.")
     if harness.faults:
         sys.exit("\n".join(f"error: {fault}" for fault in harness.faults))
 

@@ -1,4 +1,4 @@
-"""What is measured, and the targets. No torch here: the process that starts the measurements must stay small."""
+"""What is measured. No torch here: the process that starts the measurements must stay small."""
 
 from __future__ import annotations
 
@@ -28,8 +28,6 @@ class Workload:
     structure: str = "kron"
     peer_fit: Peer = Peer("AsdlGGN", 512)
     peer_predict: Peer = Peer("CurvlinopsGGN", 64)
-    fit_target: float | None = None  # times the peer's rate
-    predict_target: float | None = None
     likelihood: str = "classification"
     subnetwork: int = 1000
     saved_backend: str | None = None  # for the fit that is compared, where the fastest computes something else
@@ -51,37 +49,18 @@ def curvlinops(batch: int) -> Peer:
 
 # Each has the best back end and batch size that a search found for the peer: for fit, then for predict.
 COMPARED = (
-    Workload("mlp-kron", "mlp", "pixels", "all", "kron", asdl(2048), curvlinops(4), 3, 2000),
-    Workload("mlp-diag", "mlp", "pixels", "all", "diag", backpack(1024), curvlinops(1), 3, 1500),
-    Workload("mlp-subnet", "mlp", "pixels", "subnetwork", "full", backpack(32), backpack(32), 50, 30),
+    Workload("mlp-kron", "mlp", "pixels", "all", "kron", asdl(2048), curvlinops(4)),
+    Workload("mlp-diag", "mlp", "pixels", "all", "diag", backpack(1024), curvlinops(1)),
+    Workload("mlp-subnet", "mlp", "pixels", "subnetwork", "full", backpack(32), backpack(32)),
     # BackPACK's factors for a convolution are another approximation. ASDL's and Curvlinops's are ours.
-    Workload("lenet-kron", "lenet", "images", "all", "kron", backpack(64), asdl(4), 2.5, 60, saved_backend="AsdlGGN"),
-    Workload("lenet-diag", "lenet", "images", "all", "diag", backpack(64), asdl(4), 2.5, 25),
-    Workload("lenet-last-full", "lenet", "images", "last-layer", "full", asdl(512), curvlinops(512), 5, 6),
-    Workload("head100-kron", "head100", "features512", "last-layer", "kron", backpack(128), curvlinops(1), 50, 30_000),
+    Workload("lenet-kron", "lenet", "images", "all", "kron", backpack(64), asdl(4), saved_backend="AsdlGGN"),
+    Workload("lenet-diag", "lenet", "images", "all", "diag", backpack(64), asdl(4)),
+    Workload("lenet-last-full", "lenet", "images", "last-layer", "full", asdl(512), curvlinops(512)),
+    Workload("head100-kron", "head100", "features512", "last-layer", "kron", backpack(128), curvlinops(1)),
     Workload(
-        "head1000-kron",
-        "head1000",
-        "features2048",
-        "last-layer",
-        "kron",
-        backpack(64),
-        curvlinops(1),
-        1000,
-        saved_rows=64,
+        "head1000-kron", "head1000", "features2048", "last-layer", "kron", backpack(64), curvlinops(1), saved_rows=64
     ),
-    Workload(
-        "regression-full",
-        "regressor",
-        "table",
-        "all",
-        "full",
-        backpack(1024),
-        backpack(16_384),
-        2.5,
-        5000,
-        "regression",
-    ),
+    Workload("regression-full", "regressor", "table", "all", "full", backpack(1024), backpack(16_384), "regression"),
 )
 
 # The default posterior, and the networks of the size checks.
