@@ -1,4 +1,4 @@
-"""Sphinx's settings for `make site`. The source folder is the repository, so the pages' relative links hold as they are.
+"""Sphinx's settings for `make site`. The source folder is the repository, so the pages' relative links hold.
 
 The pages carry no markup for Sphinx, which a git host would show as text. The two hooks below add it as they are read.
 """
@@ -55,7 +55,7 @@ def toctree(text: str, caption: str = "") -> str:
 
 
 def add_navigation(app: Sphinx, page: str, source: list[str]) -> None:
-    """Each section of the front page is a part of the sidebar, and the headers in api.md's table lie under that page."""
+    """Each section of the front page is a part of the sidebar. The headers in api.md's table lie under that page."""
     if page == root_doc:
         for section in source[0].split("\n## ")[1:]:
             source[0] += toctree(section, caption=section.partition("\n")[0])
@@ -81,7 +81,8 @@ def describe_header(app: Sphinx, page: str, source: list[str]) -> None:
         sections: dict[str, list[str]] = {}
         for file, _, name, directive in sorted(declarations()):
             if file == header:
-                sections.setdefault(name.partition("<")[0] if "operator" not in name else name, []).append(directive)
+                unspecialised = re.sub("<.*>", "", name)
+                sections.setdefault(unspecialised, []).append(directive)
         parts = [f"{header}\n{'=' * len(header)}"]
         for name, directives in sections.items():
             parts += [f"{name}\n{'-' * len(name)}", *directives]
