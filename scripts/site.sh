@@ -26,7 +26,8 @@ say Doxygen
 say Sphinx
 unset PYTHONDONTWRITEBYTECODE # only the tools are imported, so their caches stay in their own folder
 "$site_tools/bin/sphinx-build" --quiet --fail-on-warning --conf-dir docs/site --doctree-dir "$work/doctrees" . "$work/site" ||
-  die "Sphinx failed. A page that is in no toctree needs a link in docs/index.md, and a header a row in docs/api.md."
+  die "Sphinx failed. Mend what it names above. 'Not in any toctree' means that a page needs a link in docs/index.md," \
+    "or a header a row in docs/api.md."
 
 mkdir -p "$build"
 rm -rf "$build/site"
