@@ -6,13 +6,13 @@ source scripts/setup.sh
 
 count=${1:-5000}
 [[ $count =~ ^[1-9][0-9]*$ ]] || die "COUNT is '$count'. Give a whole number, such as COUNT=500."
-build_targets api_tests
+build_targets jacobian_tests
 cores=$(nproc)
 children=()
 for ((core = 0; core < cores; ++core)); do
   first=$((count * core / cores))
   LAPLACE_FIRST_NETWORK=$first LAPLACE_NETWORKS=$((count * (core + 1) / cores - first)) OMP_NUM_THREADS=1 \
-    "$build/tests/api_tests" --gtest_brief=1 --gtest_filter='RandomNetworks.*' &
+    "$build/tests/jacobian_tests" --gtest_brief=1 --gtest_filter='RandomNetworks.*' &
   children+=($!)
 done
 failed=0

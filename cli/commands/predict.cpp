@@ -21,45 +21,47 @@ constexpr std::int64_t kMostFreeClasses = 100;
 /// The --keep cells of rows that are read and not yet predicted.
 using KeptRows = std::deque<std::vector<std::string>>;
 
-/// The number of output values for the first row of `data`. Only running the network tells whether it has an output for
-/// every token or pixel, or was given pairs.
-std::int64_t outputs_of_a_row(const Laplace& posterior, const Data& data) {
-  struct Found {
-    Batch batch;
-  };
-
-  const auto read_first_row = [&](const Data::Visitor& visit) {
-    try {
-      data.for_each([](const Batch& batch) { throw Found{batch}; });  // NOLINT(hicpp-exception-baseclass)
-    } catch (Found& found) {
-      for (auto& tensor : found.batch.inputs.tensors) {
-        tensor = tensor.narrow(0, 0, 1);
-      }
-      visit(found.batch);
+/// What the network's output is like for the rows of a file. Only running it tells whether it has an output for every
+/// token or pixel, or whether a row is an example of several items. All of this describes the whole file, so that its
+/// shards write the same fields.
+class Trial {
+ public:
+  Trial(const Laplace& posterior, const Arguments& arguments, const Data& data, ReadOptions reading)
+      : posterior_(posterior), file_(arguments.data), reading_(std::move(reading)) {
+    reading_.on_message = nullptr;
+    reading_.on_kept = nullptr;
+    if (!std::exchange(reading_.shard, std::nullopt)) {
+      rows_ = data.description().rows;
     }
-  };
-  auto description = data.description();
-  description.rows = 1;
-  std::int64_t count = 0;
-  posterior.predict(Data(read_first_row, description),
-                    [&](const Prediction& prediction) { count = prediction.mean().numel(); }, {.fields = {"mean"}});
-  return count;
-}
+  }
 
-/// Whether the job is small enough to add the mutual information unasked. It counts the rows of the whole file, so that
-/// all shards write the same fields.
-bool mutual_information_is_cheap(const Laplace& posterior, const Arguments& arguments, const Data& data,
-                                 ReadOptions reading, const PredictOptions& options) {
-  const auto classes = posterior.summary().n_outputs;
-  auto rows = data.description().rows.value_or(1);
-  if (classes > kMostFreeClasses || options.mc_samples > PredictOptions().mc_samples ||
-      classes > kMostFreeLogits / rows) {
-    return false;
+  std::int64_t rows() {
+    rows_ = rows_ ? rows_ : read_data(file_, reading_).description().rows.value_or(1);
+    return *rows_;
   }
-  if (std::exchange(reading.shard, std::nullopt)) {
-    rows = read_data(arguments.data, reading).description().rows.value_or(1);
+
+  /// The plain network's output for the first row.
+  Prediction first_row() {
+    auto reading = reading_;
+    reading.shard = Shard{.index = 0, .count = rows()};
+    std::optional<Prediction> result;
+    posterior_.predict(read_data(file_, reading), [&](const Prediction& row) { result = row; }, {.fields = {"mean"}});
+    return *result;
   }
-  return outputs_of_a_row(posterior, data) <= kMostFreeLogits / rows;
+
+ private:
+  const Laplace& posterior_;
+  std::string file_;
+  ReadOptions reading_;
+  std::optional<std::int64_t> rows_;
+};
+
+/// Whether the job is small enough to add the mutual information unasked. `rows` are those of this shard.
+bool mutual_information_is_cheap(const Summary& summary, const PredictOptions& options, std::int64_t rows,
+                                 Trial& trial) {
+  return summary.n_outputs <= std::min(kMostFreeClasses, kMostFreeLogits / rows) &&
+         options.mc_samples <= PredictOptions().mc_samples && summary.n_outputs <= kMostFreeLogits / trial.rows() &&
+         trial.first_row().mean().numel() <= kMostFreeLogits / trial.rows();
 }
 
 void check_prediction_flags(const Arguments& arguments) {
@@ -127,15 +129,15 @@ void run_predict(const Arguments& typed, Console& console) {
   const auto data = read_data(arguments.data, reading);
   const auto rows = data.description().rows.value_or(0);
 
-  const Results results(arguments, summary,
-                        summary.likelihood == Likelihood::reward && outputs_of_a_row(posterior, data) == 2);
+  Trial trial(posterior, arguments, data, reading);
+  const bool is_plain = summary.has_classes || summary.has_noise;
+  const Results results(arguments, summary, is_plain ? std::nullopt : std::optional(trial.first_row()));
   if (results.may_add_information(options) && !options.mutual_information && !arguments.no_mutual_information) {
-    options.mutual_information = mutual_information_is_cheap(posterior, arguments, data, reading, options);
+    options.mutual_information = mutual_information_is_cheap(summary, options, rows, trial);
     if (!options.mutual_information) {
       console.show(Message{.text = "mutual_information is left out of a job this large; --mutual-information adds it"});
     }
   }
-  kept.clear();
 
   std::optional<ResultPart> part;
   if (shard) {

@@ -16,22 +16,21 @@ const std::set<std::string_view> kFieldsOfTerms{"class", "confidence", "entropy"
 
 }  // namespace
 
-Results::Results(const Arguments& arguments, const Summary& summary, bool are_pairs)
-    : has_classes_(summary.has_classes || are_pairs),
+Results::Results(const Arguments& arguments, const Summary& summary, const std::optional<Prediction>& first_row)
+    : has_classes_(first_row ? first_row->has_classes() : summary.has_classes),
       has_independent_labels_(summary.likelihood == Likelihood::binary),
       has_noise_(summary.has_noise),
-      outputs_(are_pairs ? 2 : summary.n_outputs),
+      outputs_(first_row && has_classes_ ? first_row->mean().size(-1) : summary.n_outputs),
       level_(arguments.interval_level()),
       classes_(arguments.classes.empty() ? summary.class_names : arguments.classes),
       is_table_(names_a_table(arguments.out)) {
-  const bool is_reward = summary.likelihood == Likelihood::reward;
   if (!has_classes_ && (arguments.mutual_information || !arguments.classes.empty())) {
-    refuse("'{}' holds {} no classes or mutual information", arguments.archive,
-           is_reward ? "a reward model, whose single items have" : "a regression, which has");
+    refuse("'{}' has the {} likelihood, under which single items have no classes or mutual information",
+           arguments.archive, to_string(summary.likelihood));
   }
   if (!has_noise_ && arguments.interval) {
-    refuse("--interval is for a regression, and '{}' holds a {}", arguments.archive,
-           is_reward ? "reward model" : "classifier");
+    refuse("--interval is for a regression, and '{}' has the {} likelihood", arguments.archive,
+           to_string(summary.likelihood));
   }
   const auto named = std::ssize(arguments.classes);
   const bool names_both_sides = has_classes_ && outputs_ == 1 && named == 2;

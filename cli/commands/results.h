@@ -3,6 +3,7 @@
 #include <laplace/io.h>
 #include <laplace/laplace.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,9 +15,9 @@ namespace laplace::cli {
 /// and the flags, and puts class names in place of indices in a table.
 class Results {
  public:
-  /// `are_pairs` says that a reward model's inputs are pairs, not single items. Throws invalid_argument if the flags
-  /// ask for a result that this posterior does not have.
-  Results(const Arguments& arguments, const Summary& summary, bool are_pairs);
+  /// `first_row` tells whether the rows have classes where the summary cannot, as when they may be pairs of items.
+  /// Throws invalid_argument if the flags ask for a result that this posterior does not have.
+  Results(const Arguments& arguments, const Summary& summary, const std::optional<Prediction>& first_row);
 
   /// Whether predict may add the mutual information unasked: it must apply, and --fields must not have been given.
   [[nodiscard]] bool may_add_information(const PredictOptions& options) const {
@@ -37,7 +38,7 @@ class Results {
   bool has_classes_;
   bool has_independent_labels_;
   bool has_noise_;
-  std::int64_t outputs_;  ///< The length of one output vector; 2 for pairs.
+  std::int64_t outputs_;  ///< The length of one output vector.
   double level_;          ///< The probability of the interval from "lower" to "upper".
   std::vector<std::string> classes_;
   std::vector<std::string> labels_;  ///< The outputs' names, if there are several and they have names.

@@ -23,6 +23,9 @@ struct Predicted;
 /// Likelihood::reward, single items have only a mean and a variance, and a pair is like two classes, [N, 2].
 class LAPLACE_API Prediction {
  public:
+  /// Whether the outputs are logits, so that the functions for classifiers apply.
+  [[nodiscard]] bool has_classes() const;
+
   /// The network's output at the trained weights, in the output's shape. For a classifier these are the logits, before
   /// any final softmax, log-softmax or sigmoid.
   [[nodiscard]] at::Tensor mean() const;

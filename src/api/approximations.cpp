@@ -22,14 +22,14 @@ Economised economised_layers(const State& state, const Summary& summary) {
   const Economy economy{.fast = state.options.fast, .largest_side = fit.mix.largest_side};
   Economised layers;
   for (const auto& group : fit.mix.groups) {
-    for (const auto place : group.kind->takes_economy ? group.pieces : Shape()) {
-      const auto& piece = fit.selection->pieces[place];
-      if (piece.role != Piece::Role::matrix) {
+    for (const auto place : group.kind->takes_economy ? group.parameter_blocks : Shape()) {
+      const auto& parameter_block = fit.selection->parameter_blocks[place];
+      if (parameter_block.role != ParameterBlock::Role::matrix) {
         continue;
       }
-      const auto [g, a] = factor_forms(piece, economy);
-      const auto& name = summary.parameters.at(piece.range.parameter).name;
-      layers.has_inner_layers |= !piece.in_last_layer;
+      const auto [g, a] = factor_forms(parameter_block, economy);
+      const auto& name = summary.parameters.at(parameter_block.range.parameter).name;
+      layers.has_inner_layers |= !parameter_block.in_last_layer;
       if (g.is_diagonal() || a.is_diagonal()) {
         layers.diagonal.push_back(name);
       }
@@ -65,7 +65,7 @@ bool has_many_outputs(const Fit& fit) {
 }
 
 void add_approximations_of_predictions(const Fit& fit, std::vector<std::string>& lines) {
-  const bool has_one = has_one_class(term_likelihood(fit.likelihood));
+  const bool has_one = has_one_class(scored_as(fit.likelihood));
   // A head needs no backward pass, and a posterior that is only its draws has nothing to estimate.
   const bool is_exact =
       (fit.is_head && fit.mix.find(&StructureKind::on_subset) == nullptr) || fit.curvature->drawn_under() != nullptr;

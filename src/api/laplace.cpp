@@ -53,7 +53,7 @@ void Laplace::update(const Data& data) {
   guarded([&] {
     std::shared_ptr<const detail::Fit> found;
     {
-      Session session(*state_, Session::Example::pair);
+      Session session(*state_, Session::Rows::examples);
       check_all_weights(*state_);
       found = std::make_shared<detail::Fit>(update_curvature(session.runner, session.fit, data, state_->options));
     }

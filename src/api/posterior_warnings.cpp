@@ -107,7 +107,7 @@ void warn_of_offset(const Session& session, Notes& notes) {
 
 void warn_of_posterior(const Session& session, Notes& notes) {
   if (const auto rounding = session.fit.curvature->rounding() * session.fitted.scale();
-      rounding > std::ranges::min(session.fitted.hyper.prior.per_piece)) {
+      rounding > std::ranges::min(session.fitted.hyper.prior.per_block)) {
     notes.warn(
         "float32 rounding in the curvature, about {:.1g}, outweighs the prior precision, so variances may be wrong by "
         "a large factor; give a higher prior precision, or use a float64 network, or the gp structure",

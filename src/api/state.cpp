@@ -65,7 +65,7 @@ void State::replace(std::shared_ptr<const Fitted> other) {
   probe.reset();
 }
 
-Session::Session(const State& state, const Fitted& tuned, Example example)
+Session::Session(const State& state, const Fitted& tuned, Rows rows)
     : fitted(tuned),
       fit(*tuned.fit),
       execution(state.options.execution),
@@ -73,13 +73,14 @@ Session::Session(const State& state, const Fitted& tuned, Example example)
       fit_seed(state.options.seed),
       runner(*state.model, execution.autocast, fit.output) {
   fit.fingerprint->check_quickly(*state.model, runner.parameters().all());
-  runner.take_pairs(is_on_pairs(fit.likelihood) && example == Example::pair);
+  runner.set_examples(rows == Rows::examples ? examples_of(fit.likelihood) : single_items);
 }
 
-Session::Session(const State& state, const Inputs& given) : Session(state) {
-  if (is_on_pairs(fit.likelihood)) {
+void Session::match(const Inputs& given) {
+  if (can_join_items()) {
     (void)count_rows({.inputs = given});
-    runner.take_pairs(fit.inputs.holds_pairs(given));
+    const auto& examples = examples_of(fit.likelihood);
+    runner.set_examples(fit.inputs.holds(examples, given) ? examples : single_items);
   }
 }
 

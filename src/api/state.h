@@ -12,7 +12,7 @@
 
 #include "fit/fit.h"
 #include "likelihood/loss.h"
-#include "pass/pass.h"
+#include "pass/job.h"
 #include "predictive/fast_moments.h"
 #include "serialization/archive.h"
 #include "tuning/evidence.h"
@@ -24,7 +24,7 @@ namespace laplace::detail {
 /// The values that tuning sets. Together with a Fit, which holds the curvature, they determine the posterior.
 struct Hyperparameters {
   Precision prior{};
-  Tensor prior_mean{};  ///< float64 [|θ|] on the CPU, in the order of Selection::pieces; undefined for zero.
+  Tensor prior_mean{};  ///< float64 [|θ|] on the CPU, in the order of Selection::parameter_blocks; undefined for zero.
   std::string prior_kind = "scalar";  ///< "scalar", "layerwise" or "per-weight".
   double sigma = 1;                   ///< The standard deviation of the observation noise.
   double temperature = 1;
@@ -100,26 +100,30 @@ struct State {
 /// fitted ones.
 class Session {
  public:
-  /// Whether a row of the inputs is one item or a pair of items. Only the reward likelihood has pairs.
-  enum class Example : std::uint8_t { item, pair };
+  /// Whether a row of the inputs is a single item, or an example as the likelihood labels it; see ExampleForm. For most
+  /// likelihoods these are the same.
+  enum class Rows : std::uint8_t { items, examples };
 
-  explicit Session(const State& state, Example example = Example::item)
-      : Session(state, state.require_fit(), example) {}
+  explicit Session(const State& state, Rows rows = Rows::items) : Session(state, state.require_fit(), rows) {}
   /// Works with `tuned` in place of the state's own Fitted, as tuning does to try out hyperparameters.
-  Session(const State& state, const Fitted& tuned, Example example = Example::item);
-  /// Tells from the shapes of `given` whether its rows are single items or pairs.
-  Session(const State& state, const Inputs& given);
+  Session(const State& state, const Fitted& tuned, Rows rows = Rows::items);
+  /// Sets up a call on `given`, as `match` does.
+  Session(const State& state, const Inputs& given) : Session(state) { match(given); }
 
-  /// The likelihood that applies to the runner's output. A reward model's pair is a choice between two classes.
-  [[nodiscard]] Likelihood likelihood() const {
-    return runner.takes_pairs() ? term_likelihood(fit.likelihood) : fit.likelihood;
-  }
-  /// The link to apply for `chosen`. For pairs, probit becomes pairwise, which scales the difference of the two scores.
+  /// Whether the likelihood's examples are more than single items, so that a call's rows could be either.
+  [[nodiscard]] bool can_join_items() const { return &examples_of(fit.likelihood) != &single_items; }
+  /// Tells from the shapes of `given` whether its rows are items or examples, and sets the runner to match.
+  void match(const Inputs& given);
+
+  /// The likelihood that applies to the runner's output.
+  [[nodiscard]] Likelihood likelihood() const { return joins_items() ? scored_as(fit.likelihood) : fit.likelihood; }
+  /// The link to apply to the runner's output when the user has chosen this one.
   [[nodiscard]] Link link(Link chosen) const {
-    return runner.takes_pairs() && chosen == Link::probit ? Link::pairwise : chosen;
+    return joins_items() && chosen == Link::probit ? kind_of(fit.likelihood).joined_probit : chosen;
   }
-  /// Posterior draws of the weights less their trained values: [count, |θ|], in the order of Selection::pieces. Throws
-  /// invalid_argument unless `count` is positive, and too_large if the draws exceed the memory budget.
+  /// Posterior draws of the weights less their trained values: [count, |θ|], in the order of
+  /// Selection::parameter_blocks. Throws invalid_argument unless `count` is positive, and too_large if the draws exceed
+  /// the memory budget.
   [[nodiscard]] Tensor sampled_offsets(std::int64_t count, std::uint64_t seed) const;
   /// Throws too_large if `bytes` exceeds budget(). `what` is a plural for the message, such as "32 samples".
   void require_memory(std::string_view what, double bytes) const;
@@ -143,6 +147,8 @@ class Session {
   Runner runner;
 
  private:
+  [[nodiscard]] bool joins_items() const { return &runner.examples() != &single_items; }
+
   PlainMode mode_;
 };
 

@@ -21,14 +21,14 @@ std::vector<ParameterSummary> summarise_parameters(const detail::State& state) {
   for (std::size_t i = 0; i < std::min(parameters.size(), fit.selection->paths.size()); ++i) {
     ParameterSummary own{
         .name = parameters[i].name, .shape = parameters[i].value.sizes().vec(), .path = fit.selection->paths[i]};
-    for (std::size_t p = 0; p < fit.selection->pieces.size(); ++p) {
-      if (const auto& piece = fit.selection->pieces[p]; piece.range.parameter == i) {
+    for (std::size_t p = 0; p < fit.selection->parameter_blocks.size(); ++p) {
+      if (const auto& parameter_block = fit.selection->parameter_blocks[p]; parameter_block.range.parameter == i) {
         if (own.structure.empty() || own.structure == "diag") {  // a gap between packed matrices has only that
           own.structure = fit.mix.name_at(*fit.selection, static_cast<std::int64_t>(p));
         }
-        own.chosen += piece.count();
-        const auto precision = state.fitted->hyper.prior.per_piece[p];
-        const auto share = static_cast<double>(piece.count()) / static_cast<double>(own.chosen);
+        own.chosen += parameter_block.count();
+        const auto precision = state.fitted->hyper.prior.per_block[p];
+        const auto share = static_cast<double>(parameter_block.count()) / static_cast<double>(own.chosen);
         own.prior_precision =
             own.prior_precision ? *own.prior_precision * std::pow(precision / *own.prior_precision, share) : precision;
       }
@@ -94,7 +94,7 @@ Summary Laplace::summary() const {
                  .n_outputs = fit.output.classes,
                  .class_axis = fit.output.class_axis,
                  .prior = hyper.prior_kind,
-                 .prior_precision = hyper.prior.is_uniform() ? hyper.prior.per_piece.front()
+                 .prior_precision = hyper.prior.is_uniform() ? hyper.prior.per_block.front()
                                                              : std::exp(hyper.prior.mean_log(*fit.selection)),
                  .sigma_noise = hyper.sigma,
                  .sigma_noise_per_output = fit.noise_ratios.defined()

@@ -15,12 +15,13 @@ using detail::Tensors;
 
 namespace {
 
-/// The chosen weights of each piece as they are now, with their graph.
+/// The chosen weights of each parameter block as they are now, with their graph.
 Tensors live_weights(const detail::Model& model, const detail::Selection& selection) {
   const auto parameters = model.parameters();
   Tensors weights;
-  for (const auto& piece : selection.pieces) {
-    const auto values = detail::Selection::attached_values(piece, parameters[piece.range.parameter].value);
+  for (const auto& parameter_block : selection.parameter_blocks) {
+    const auto values =
+        detail::Selection::attached_values(parameter_block, parameters[parameter_block.range.parameter].value);
     weights.push_back(values.to(at::promote_types(values.scalar_type(), at::kFloat)));
   }
   return weights;
@@ -98,7 +99,7 @@ Trained Laplace::train(const Data& data, const std::function<void(const Epoch&)>
   Laplace trial(std::make_unique<State>(detail::State{.model = state_->model, .options = options}));
   trial.fit(data);  // finds the chosen weights, and any fault before the first epoch
   const auto selection = trial.state_->fitted->fit->selection;
-  std::vector<double> precisions(selection->pieces.size(), 1);
+  std::vector<double> precisions(selection->parameter_blocks.size(), 1);
   double sigma = options.sigma_noise.value_or(1);
 
   Trained trained;
@@ -111,13 +112,14 @@ Trained Laplace::train(const Data& data, const std::function<void(const Epoch&)>
     }
     trial.fit(data);
     const auto& fitted = trial.state_->fitted;
-    // The pieces of a parameter share its precision, and a later fit may cut it otherwise.
-    const auto& pieces = fitted->fit->selection->pieces;
+    // The parameter blocks of a parameter share its precision, and a later fit may cut it otherwise.
+    const auto& parameter_blocks = fitted->fit->selection->parameter_blocks;
     for (std::size_t i = 0; i < precisions.size(); ++i) {
-      const auto same = std::ranges::find(pieces, selection->pieces[i].range.parameter,
-                                          [](const detail::Piece& piece) { return piece.range.parameter; });
-      if (same != pieces.end()) {
-        precisions[i] = damped(precisions[i], fitted->hyper.prior.per_piece[same - pieces.begin()]);
+      const auto same = std::ranges::find(
+          parameter_blocks, selection->parameter_blocks[i].range.parameter,
+          [](const detail::ParameterBlock& parameter_block) { return parameter_block.range.parameter; });
+      if (same != parameter_blocks.end()) {
+        precisions[i] = damped(precisions[i], fitted->hyper.prior.per_block[same - parameter_blocks.begin()]);
       }
     }
     sigma = damped(sigma, fitted->hyper.sigma);

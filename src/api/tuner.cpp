@@ -77,7 +77,7 @@ Hyperprior hyperprior_of(const Fit& fit, const Hyperparameters& hyper) {
 void keep_drawn_prior(const Fitted& before, const Tuning& tuning, Hyperparameters& hyper) {
   const auto& curvature = *before.fit->curvature;
   const auto* drawn = curvature.drawn_under();
-  const bool is_new = before.hyper.prior.per_piece.empty();
+  const bool is_new = before.hyper.prior.per_block.empty();
   if (drawn != nullptr && (is_new || curvature.is_drawn_near(hyperprior_of(*before.fit, hyper)))) {
     hyper.prior = tuning.prior_precision ? hyper.prior : drawn->prior;
     hyper.sigma = tuning.sigma_noise.value_or(drawn->sigma);
@@ -143,7 +143,7 @@ std::shared_ptr<const Fitted> tuned(const State& state, const Fitted& before, Tu
   if (validation != nullptr) {
     const Fitted start(before.fit, hyper);
     const auto adjustment =
-        held_out_adjustment(Session(state, start, Session::Example::pair), *validation, tuning, notes);
+        held_out_adjustment(Session(state, start, Session::Rows::examples), *validation, tuning, notes);
     hyper.prior = hyper.prior.scaled(adjustment.prior_factor);
     hyper.sigma *= adjustment.noise_factor;
     hyper.exponent = adjustment.exponent;
@@ -175,7 +175,7 @@ void adopt_update(State& state, const std::shared_ptr<const Fit>& fit) {
 std::shared_ptr<const Fitted> with_prior(const State& state, const Prior& prior) {
   const Session session(state);
   const auto& selection = *session.fit.selection;
-  const auto layers = selection.layer_of_pieces();
+  const auto layers = selection.parameter_of_blocks();
   const auto weights = selection.count();
   auto hyper = session.fitted.hyper;
   hyper.tuned_by = "none";
@@ -188,11 +188,11 @@ std::shared_ptr<const Fitted> with_prior(const State& state, const Prior& prior)
     const auto values = to_vector<double>(precision);
     hyper.prior = {};
     for (const auto layer : layers) {
-      hyper.prior.per_piece.push_back(values[count == 1 ? 0 : layer]);
+      hyper.prior.per_block.push_back(values[count == 1 ? 0 : layer]);
     }
     hyper.prior_kind = count == 1 ? "scalar" : "layerwise";
   } else if (count == weights && refusing == nullptr) {
-    hyper.prior = Precision::of_weights(selection, selection.to_piece_order(precision));
+    hyper.prior = Precision::of_weights(selection, selection.to_block_order(precision));
     hyper.prior_kind = "per-weight";
   } else if (count == weights) {
     fail(
@@ -211,7 +211,7 @@ std::shared_ptr<const Fitted> with_prior(const State& state, const Prior& prior)
       fail(ErrorCode::invalid_argument, "the prior's mean has {} values; give 1, or {} for the chosen weights",
            hyper.prior_mean.numel(), weights);
     }
-    hyper.prior_mean = selection.to_piece_order(hyper.prior_mean.expand(weights));
+    hyper.prior_mean = selection.to_block_order(hyper.prior_mean.expand(weights));
   }
   Notes notes(session.execution.on_message);
   return finished(state, session, std::move(hyper), notes);

@@ -118,7 +118,7 @@ void validate(const PredictOptions& options, Likelihood likelihood) {
   require_count("number of weight samples", options.weight_samples, 0, most_samples);
   require_count("number of likeliest classes", options.top, 0);
   require_link(options.link.value_or(Link::probit), likelihood);
-  if (options.mutual_information && !has_classes(term_likelihood(likelihood))) {
+  if (options.mutual_information && !has_classes(scored_as(likelihood))) {
     fail(ErrorCode::invalid_argument, "the mutual information is for classes; in regression, use the variance");
   }
 }

@@ -86,12 +86,6 @@ Record Record::part(const std::string& prefix) const {
   return result;
 }
 
-at::Tensor Record::take(const std::string& key, at::IntArrayRef shape) {
-  auto value = tensor(key, shape);
-  values_.erase(key);
-  return value;
-}
-
 Record Record::take_part(const std::string& prefix) {
   auto result = part(prefix);
   std::erase_if(values_, [start = prefix + "/"](const auto& entry) { return entry.first.starts_with(start); });

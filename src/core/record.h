@@ -50,8 +50,6 @@ class Record {
   /// The entries under "prefix/", with that prefix removed: the reverse of put_part. Empty if there are none.
   [[nodiscard]] Record part(const std::string& prefix) const;
 
-  /// Removes and returns a floating-point tensor of this shape, so that the caller can free its memory.
-  at::Tensor take(const std::string& key, at::IntArrayRef shape);
   /// Removes and returns the entries under "prefix/", so that the caller can free their memory.
   Record take_part(const std::string& prefix);
 

@@ -149,7 +149,8 @@ void check_logits(const Tensor& output, const OutputForm& form, const Ending& en
   const bool of_classes = has_one_class(likelihood);
   if (of_classes && form.classes < 2) {
     fail(ErrorCode::invalid_argument,
-         "the network gives one value for each term, in the shape {}, and classes need at least two; use the binary "
+         "the network gives one value for each example, token or pixel, in the shape {}, and classes need at least "
+         "two; use the binary "
          "likelihood for a single logit",
          shape_text(output.sizes().slice(1)));
   }
@@ -230,11 +231,8 @@ Ending survey_output(Runner& runner, const Tensors& inputs, const Tensor& target
       notes.warn("a final sigmoid suggests independent labels; if so, use the binary likelihood");
     }
   }
-  if (is_on_pairs(options.likelihood) && output.numel() != output.size(0)) {
-    fail(ErrorCode::invalid_argument,
-         "the network gives each item an output of the shape {}, and the reward likelihood needs one score; make it "
-         "take one item and return one value",
-         shape_text(output.sizes().slice(1)));
+  if (const auto fault = examples_of(options.likelihood).output_fault(output.sizes().slice(1))) {
+    fail(ErrorCode::invalid_argument, "{}", *fault);
   }
   check_logits(output, form, ending, options.likelihood, runner.tolerance() / 30, notes);
   runner.set_form(form);

@@ -53,7 +53,7 @@ Tensor jacobian_times(Linearization& linearization, const Tensor& vectors) {
   const auto output = linearization.output();
   const auto identity = Cotangents::identity(output);
   if (prefers_graph(linearization, identity, vectors.size(0))) {
-    return graph_of(linearization).times(vectors, linearization.context().tap.differentiable);
+    return graph_of(linearization).times(vectors, linearization.context().hooks.differentiable);
   }
   Tensors chunks;
   linearization.pull_back(identity, [&](const Jacobian& jacobian) { chunks.push_back(jacobian.times(vectors)); });

@@ -30,8 +30,9 @@ class TwiceDifferentiable : public Substitution {
 WeightGraph::WeightGraph(const Runner& runner, const Selection& selection, const Tensors& inputs) {
   const auto& parameters = runner.parameters();
   const auto dtype = runner.options().dtype();
-  for (const auto& piece : selection.pieces) {
-    leaves_.push_back(Selection::values(piece, parameters.value(piece.range.parameter)).to(dtype).clone());
+  for (const auto& parameter_block : selection.parameter_blocks) {
+    leaves_.push_back(
+        Selection::values(parameter_block, parameters.value(parameter_block.range.parameter)).to(dtype).clone());
     edges_.push_back(edge_of(leaves_.back().requires_grad_()));
   }
   TwiceDifferentiable pass(parameters, selection.substitutes(parameters, leaves_));

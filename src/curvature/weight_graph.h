@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "jacobian/forward/runner.h"
-#include "jacobian/tap/autograd.h"
+#include "jacobian/hooks/autograd.h"
 #include "jacobian/weights/selection.h"
 
 namespace laplace::detail {
@@ -12,7 +12,7 @@ namespace laplace::detail {
 /// of the factored Jacobian when there are many outputs, since a product with the Jacobian J takes one or two backward
 /// passes for each vector, however many outputs there are.
 ///
-/// Vectors over θ are rows, with the weights in the order of the Selection's parameter blocks (piece order).
+/// Vectors over θ are rows, with the weights in the order of the Selection's parameter blocks.
 class WeightGraph {
  public:
   /// Runs the forward pass on `inputs`, with its own copy of the chosen weights.

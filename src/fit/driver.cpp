@@ -1,8 +1,8 @@
 #include "fit/driver.h"
 
-#include <utility>
-
+#include <optional>
 #include <set>
+#include <utility>
 
 #include "fit/checks/refusals.h"
 #include "fit/distributed/team.h"
@@ -15,10 +15,8 @@
 namespace laplace::detail {
 namespace {
 
-/// The fit must start again, with what it has added to its Hindsight.
-struct Restart {};
-
-/// Runs the passes that the stages ask for, alone or in a team, and keeps the checkpoint.
+/// One attempt at a fit. It runs the passes that the stages ask for, alone or in a team, and keeps the checkpoint. Its
+/// public methods return nothing if the fit must start again, with what they have added to the Hindsight.
 class Driver {
  public:
   Driver(Runner& runner, const Data& data, const Options& options, const Fit* earlier, Hindsight& hindsight)
@@ -33,27 +31,93 @@ class Driver {
     }
   }
 
-  Fit run() && {
+  std::optional<Fit> fit() {
     while (!stages_.is_done()) {
-      auto sums = pass();
+      auto sums = checked_pass();
+      if (!sums) {
+        return std::nullopt;
+      }
       if (execution_.team) {
-        stages_.end_pass(summed_over(*execution_.team, std::exchange(sums, {})), is_leader());
+        stages_.add_stored(summed_over(*execution_.team, sums->take_stored()), *sums);
+      }
+      stages_.end_pass(std::move(*sums), !execution_.team || is_leader());
+      if (execution_.team) {
         follow_leader();
-      } else {
-        stages_.end_pass(std::move(sums), /*is_leader=*/true);
       }
     }
     return std::move(stages_).result();
   }
 
-  FitShare share() && {
-    auto sums = pass();
+  std::optional<ShardFit> shard() {
+    auto sums = checked_pass();
+    if (!sums) {
+      return std::nullopt;
+    }
     auto fit = std::move(stages_).result();
-    fit.rows = static_cast<std::int64_t>(sums.tensor("rows").item<double>());
-    return {.fit = std::move(fit), .source = source_, .sums = std::move(sums)};
+    fit.rows = sums->rows;
+    return ShardFit{.fit = std::move(fit), .source = source_, .sums = sums->take_stored()};
   }
 
  private:
+  /// The way of a fit's rows, from their source into `sums`.
+  Loop sum_rows(Pass& pass, PassSums& sums, bool may_checkpoint) {
+    // 1. The first rows show the network's inputs, its output and its layers.
+    if (!co_await pass.has_rows()) {
+      co_return;
+    }
+    if (!has_started_) {
+      const auto sample = pass.sample();
+      pass.naming_errors([&] { start(sample); }, &sample);
+    }
+
+    // 2. The sums start at zero, or where a checkpoint left them.
+    sums = stages_.empty_sums();
+    auto* const checkpointer = may_checkpoint && checkpointer_ ? &*checkpointer_ : nullptr;
+    if (const auto saved = checkpointer != nullptr ? checkpointer->begin_pass() : std::nullopt) {
+      stages_.add_stored(*saved, sums);
+    }
+
+    // 3. Each batch goes through the network, the loss and the backward passes, into its thread's own sums.
+    Summing summing(stages_.task());
+    const Pass::Work add_batch = [&](const Slice& slice) {
+      if (checkpointer != nullptr) {
+        return checkpointer->see(slice, [&](const Slice& rest) { summing.add(rest); }, data_.description().first_row);
+      }
+      summing.add(slice);
+      return Delivery();
+    };
+    while (co_await pass.has_rows()) {
+      auto schedule = schedule_for(pass);
+      while (co_await pass.has_round(schedule)) {
+        pass.run_round(schedule, add_batch);
+        stages_.observe(pass.rows_done());
+        if (checkpointer != nullptr && checkpointer->is_due()) {
+          summing.empty_into(sums);
+          save_checkpoint(sums);
+        }
+      }
+    }
+
+    // 4. The threads' sums are added together. Stages::end_pass factorises them.
+    summing.empty_into(sums);
+    if (checkpointer != nullptr) {
+      checkpointer->end_pass();
+    }
+  }
+
+  [[nodiscard]] Schedule schedule_for(const Pass& pass) const {
+    const auto sample = pass.sample();
+    Cost cost;
+    pass.naming_errors([&] { cost = stages_.fit().cost(runner_, sample.batch.inputs, sample.first_row); }, &sample);
+    return plan_schedule(cost, stages_.task().demand, runner_, execution_);
+  }
+
+  void save_checkpoint(PassSums& sums) {
+    const auto stored = widened(sums.take_stored());
+    checkpointer_->save(stages_.fit().store_form(), stages_.state(), stored);
+    stages_.add_stored(stored, sums);
+  }
+
   [[nodiscard]] bool is_leader() const { return data_.description().shard.index == 0; }
 
   /// One process factorises for all: on two CPUs an eigenvector may differ in sign, and sums would then be nonsense.
@@ -99,50 +163,63 @@ class Driver {
     return data_.description().repeatable ? "" : "the data can be read only once";
   }
 
-  /// Runs one pass and returns its sums. If an audit fails, or later rows use the weights in a new way, it throws
-  /// Restart where the fit can start again, and otherwise fails or warns.
-  Record pass() {
-    const auto learn = [&] {
-      auto names = stages_.learn_later_uses(hindsight_);
-      if (!names.empty() && hindrance().empty()) {
-        throw Restart();  // NOLINT(*-exception-baseclass): with_restarts catches it
-      }
-      return names;
-    };
-    Record sums;
+  /// Runs one pass. If an audit fails, or later rows use the weights in a new way, it returns nothing where the fit can
+  /// start again, and otherwise fails or warns.
+  std::optional<PassSums> checked_pass() {
+    PassSums sums;
     try {
       sums = pass_within_memory();
     } catch (const AuditFailure& failure) {
-      const bool needs_new_selection = !failure.precautions.dense.empty() && stages_.is_update();
-      if (!hindrance().empty() || needs_new_selection) {
-        failure.stop(needs_new_selection ? "an update keeps the form of its fit" : hindrance());
-      }
-      hindsight_.precautions.apart |= failure.precautions.apart;
-      hindsight_.precautions.dense.insert(failure.precautions.dense.begin(), failure.precautions.dense.end());
-      hindsight_.causes.push_back(failure.cause);
-      if (std::ssize(hindsight_.causes) == most_attempts) {
-        failure.stop("that has been tried");
-      }
-      throw Restart();  // NOLINT(*-exception-baseclass)
+      learn_from(failure);
+      return std::nullopt;
     } catch (const Error& error) {
-      if (error.code() == ErrorCode::unsupported_network) {  // as when a layer with Kronecker factors gets another use
-        (void)learn();
+      // As when a layer with Kronecker factors gets another use.
+      if (error.code() == ErrorCode::unsupported_network && !stages_.learn_later_uses(hindsight_).empty() &&
+          hindrance().empty()) {
+        return std::nullopt;
       }
       throw;
     }
-    if (const auto names = learn(); !names.empty()) {
+    if (const auto names = stages_.learn_later_uses(hindsight_); !names.empty()) {
+      if (hindrance().empty()) {
+        return std::nullopt;
+      }
       stages_.warn_of_later_uses(names);
     }
     return sums;
   }
 
-  Record pass_within_memory() {
+  /// Adds the precautions that a failed audit asks for to the next attempt. Throws if there can be none.
+  void learn_from(const AuditFailure& failure) {
+    const bool needs_new_selection = !failure.precautions.dense.empty() && stages_.is_update();
+    if (!hindrance().empty() || needs_new_selection) {
+      failure.stop(needs_new_selection && data_.description().repeatable ? "an update keeps the form of its fit"
+                                                                         : hindrance());
+    }
+    hindsight_.precautions.apart |= failure.precautions.apart;
+    hindsight_.precautions.dense.insert(failure.precautions.dense.begin(), failure.precautions.dense.end());
+    hindsight_.causes.push_back(failure.cause);
+    if (std::ssize(hindsight_.causes) == most_attempts) {
+      failure.stop("that has been tried");
+    }
+  }
+
+  /// Runs one pass, and repeats it with smaller batches if the device runs out of memory in the middle of one.
+  PassSums pass_within_memory() {
+    const auto subset_size = stages_.subset_size();
+    const auto subset = subset_size > 0
+                            ? std::optional(random_subset(data_, stages_.fit().rows, subset_size, options_.seed))
+                            : std::nullopt;
+    const auto& data = subset ? *subset : data_;
     for (;;) {
       try {
-        const auto subset = stages_.subset_size();
-        return subset == 0
-                   ? try_pass(data_, /*is_whole=*/true)
-                   : try_pass(random_subset(data_, stages_.fit().rows, subset, options_.seed), /*is_whole=*/false);
+        Pass pass("fit", data.description(), /*needs_targets=*/true, execution_);
+        if (const auto& header = data.description().header.inputs; !header.tensors.empty()) {
+          pass.naming_errors([&] { InputForm::check_header(runner_.model(), header, options_.likelihood); });
+        }
+        PassSums sums;
+        pass.read(data, sum_rows(pass, sums, /*may_checkpoint=*/!subset));
+        return sums;
       } catch (const SpoiledSums& spoiled) {
         if (spoiled.rows == 1 || !data_.description().repeatable) {
           fail(ErrorCode::too_large, "the device ran out of memory with {} rows in a batch; set a lower memory budget",
@@ -151,53 +228,6 @@ class Driver {
         execution_.batch_size = spoiled.rows / 2;
       }
     }
-  }
-
-  Record try_pass(const Data& data, bool is_whole) {
-    Record sums;
-    std::optional<Summing> summing;
-    Checkpointer* keeper = nullptr;
-    const auto schedule = [&](const Slice& sample) {
-      if (!has_started_) {
-        start(sample);
-      }
-      if (!summing) {
-        summing.emplace(stages_.task());
-        keeper = is_whole && checkpointer_ ? &*checkpointer_ : nullptr;
-        sums = keeper != nullptr ? keeper->begin_pass() : Record();
-      }
-      return plan_schedule(stages_.fit().cost(runner_, sample.batch.inputs, sample.first_row), stages_.task().demand,
-                           runner_, execution_);
-    };
-    const auto work = [&](const Slice& slice) {
-      if (keeper != nullptr) {
-        return keeper->see(slice, [&](const Slice& rest) { summing->add(rest); }, data.description().first_row);
-      }
-      summing->add(slice);
-      return Delivery();
-    };
-    const auto on_rest = [&](std::int64_t rows_done) {
-      stages_.observe(rows_done);
-      if (keeper != nullptr && keeper->is_due()) {
-        summing->empty_into(sums);
-        sums = widened(sums);
-        keeper->save(stages_.fit().store_form(), stages_.state(), sums);
-      }
-    };
-    run_pass(data,
-             {.stage = "fit",
-              .needs_targets = true,
-              .check_header =
-                  [&](const Inputs& header) { InputForm::check_header(runner_.model(), header, options_.likelihood); },
-              .schedule = schedule,
-              .work = work,
-              .on_rest = on_rest},
-             execution_);
-    summing.value().empty_into(sums);
-    if (keeper != nullptr) {
-      keeper->end_pass();
-    }
-    return sums;
   }
 
   Runner& runner_;
@@ -211,9 +241,10 @@ class Driver {
   std::optional<Checkpointer> checkpointer_;
 };
 
-/// Calls `finish` on a new Driver until it ends without a Restart. A message that repeats reaches the user only once.
-template <typename Finish>
-auto with_restarts(Runner& runner, const Data& data, Options options, const Fit* earlier, const Finish& finish) {
+/// Calls `attempt` on a new Driver until it gives a result. A message that repeats reaches the user only once.
+template <typename Result>
+Result with_restarts(std::optional<Result> (Driver::*attempt)(), Runner& runner, const Data& data, Options options,
+                     const Fit* earlier) {
   std::set<std::string> heard;
   if (options.execution.on_message) {
     options.execution.on_message = [&heard, listener = options.execution.on_message](const Message& message) {
@@ -224,9 +255,9 @@ auto with_restarts(Runner& runner, const Data& data, Options options, const Fit*
   }
   Hindsight hindsight;
   for (;;) {
-    try {
-      return finish(Driver(runner, data, options, earlier, hindsight));
-    } catch (const Restart&) {  // NOLINT(bugprone-empty-catch): the loop goes on
+    Driver driver(runner, data, options, earlier, hindsight);
+    if (auto result = (driver.*attempt)()) {
+      return std::move(*result);
     }
   }
 }
@@ -235,25 +266,27 @@ auto with_restarts(Runner& runner, const Data& data, Options options, const Fit*
 
 Fit fit_curvature(Runner& runner, const Data& data, const Options& options) {
   require_passes(options, data.description());
-  return with_restarts(runner, data, options, nullptr, [](Driver&& driver) { return std::move(driver).run(); });
+  return with_restarts(&Driver::fit, runner, data, options, nullptr);
 }
 
 Fit update_curvature(Runner& runner, const Fit& earlier, const Data& data, const Options& options) {
   require_updatable(options);
-  return with_restarts(runner, data, options, &earlier, [](Driver&& driver) { return std::move(driver).run(); });
+  return with_restarts(&Driver::fit, runner, data, options, &earlier);
 }
 
-FitShare fit_share(Runner& runner, const Data& data, const Options& options) {
+ShardFit fit_one_shard(Runner& runner, const Data& data, const Options& options) {
   require_shardable(options, data.description());
-  return with_restarts(runner, data, options, nullptr, [](Driver&& driver) { return std::move(driver).share(); });
+  return with_restarts(&Driver::shard, runner, data, options, nullptr);
 }
 
-Fit finish_share(Runner& runner, FitShare share, const Options& options) {
+Fit finish_shards(Runner& runner, ShardFit total, const Options& options) {
   require_shardable(options, {});
-  share.fit.rows = 0;
-  Stages stages(runner, options, &share.fit);
+  total.fit.rows = 0;
+  Stages stages(runner, options, &total.fit);
   stages.begin({});
-  stages.end_pass(std::move(share.sums), /*is_leader=*/true);
+  auto sums = stages.empty_sums();
+  stages.add_stored(std::exchange(total.sums, {}), sums);
+  stages.end_pass(std::move(sums), /*is_leader=*/true);
   return std::move(stages).result();
 }
 

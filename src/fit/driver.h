@@ -17,17 +17,17 @@ Fit fit_curvature(Runner& runner, const Data& data, const Options& options);
 Fit update_curvature(Runner& runner, const Fit& earlier, const Data& data, const Options& options);
 
 /// One shard of a fit: the partial sums over its rows, not yet factorised.
-struct FitShare {
+struct ShardFit {
   Fit fit;        ///< Has no curvature yet.
   Record source;  ///< The result of source_of, to check that shards belong together.
-  Record sums;    ///< In the format of Summing. Record::add combines those of several shards.
+  Record sums;    ///< From PassSums::take_stored. Record::add combines those of several shards.
 };
 
 /// Makes one pass over a shard of the data, and returns its partial sums.
-FitShare fit_share(Runner& runner, const Data& data, const Options& options);
+ShardFit fit_one_shard(Runner& runner, const Data& data, const Options& options);
 
-/// Turns `share.sums`, the total of all shards, into a finished fit without reading data. Throws invalid_file if the
-/// sums do not match `share.fit`.
-Fit finish_share(Runner& runner, FitShare share, const Options& options);
+/// Turns `total.sums`, those of all shards together, into a finished fit without reading data. Throws invalid_file if
+/// the sums do not match `total.fit`.
+Fit finish_shards(Runner& runner, ShardFit total, const Options& options);
 
 }  // namespace laplace::detail

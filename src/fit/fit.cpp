@@ -16,9 +16,9 @@ Evidence Fit::evidence(const FittedCurvature& of, const ParameterTable& paramete
                   .target_values = target_values,
                   .sigma_power = sigma_power(),
                   .temperature = temperature};
-  const auto means = prior_mean.defined() ? split_by_piece(prior_mean, *selection) : Tensors();
-  for (const auto& piece : selection->pieces) {
-    const auto values = Selection::values(piece, parameters.value(piece.range.parameter));
+  const auto means = prior_mean.defined() ? split_by_block(prior_mean, *selection) : Tensors();
+  for (const auto& parameter_block : selection->parameter_blocks) {
+    const auto values = Selection::values(parameter_block, parameters.value(parameter_block.range.parameter));
     result.offsets.push_back(means.empty() ? values : values.cpu() - means[result.offsets.size()]);
   }
   return result;

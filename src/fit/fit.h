@@ -27,7 +27,7 @@ struct Fit {
   Mix mix{};                   ///< The structure of each parameter block.
 
   InputForm inputs{};
-  OutputForm output{};  ///< Under the reward likelihood, `inputs` and `output` describe one item, not a pair.
+  OutputForm output{};                           ///< This and `inputs` describe a single item; see ExampleForm.
   std::shared_ptr<const Selection> selection{};  ///< The weights that get a posterior.
   bool is_head = false;  ///< The chosen weights are one layer, whose result is the output. Used only in descriptions.
   std::shared_ptr<const FittedCurvature> curvature{};  ///< Null in a fit that is not finished.

@@ -10,6 +10,7 @@
 #include "fit/records/value_records.h"
 #include "jacobian/weights/choice.h"
 #include "linalg/linalg.h"
+#include "posterior/blockwise/block_sums.h"
 #include "posterior/blockwise/factors.h"
 
 namespace laplace::detail {
@@ -24,10 +25,6 @@ std::string kind_name(const Weights& weights) {
                                                      : "matching";
 }
 
-Record moved_to(const Record& sums, at::Device device) {
-  return sums.with_each([device](const Tensor& values) { return values.to(device); });
-}
-
 bool pulls_terms_together(const Options& options) {
   return options.curvature == Curvature::fisher_mc || samples_root(options);
 }
@@ -37,10 +34,10 @@ std::int64_t cotangents_pulled_back(const Options& options, std::int64_t classes
 }
 
 /// Under any scalar prior, the largest variances are those with the least curvature.
-Shape least_curved_of(Record sums, const Selection& selection, std::int64_t count) {
+Shape least_curved_of(BlockSums& sums, const Selection& selection, std::int64_t count) {
   Tensors diagonals;
-  for (const auto& piece : selection.pieces) {
-    diagonals.push_back(sums.take(text("{}/diagonal", diagonals.size()), {piece.count()}));
+  for (auto& block : sums.blocks) {
+    diagonals.push_back(block.diagonal->take());
   }
   return least_indices(selection.to_user_order(at::cat(diagonals)), count);
 }
@@ -250,10 +247,12 @@ std::vector<std::string> Stages::learn_later_uses(Hindsight& hindsight) {
     return {};
   }
   std::vector<std::string> names;
-  for (const auto& piece : better->pieces) {
-    const auto is_same = [&](const Piece& old) { return old.range == piece.range && old.role == piece.role; };
-    const auto& name = runner_.parameters().all()[piece.range.parameter].name;
-    if (std::ranges::none_of(fit_.selection->pieces, is_same) && std::ranges::count(names, name) == 0) {
+  for (const auto& parameter_block : better->parameter_blocks) {
+    const auto is_same = [&](const ParameterBlock& old) {
+      return old.range == parameter_block.range && old.role == parameter_block.role;
+    };
+    const auto& name = runner_.parameters().all()[parameter_block.range.parameter].name;
+    if (std::ranges::none_of(fit_.selection->parameter_blocks, is_same) && std::ranges::count(names, name) == 0) {
       names.push_back(name);
     }
   }
@@ -273,15 +272,14 @@ std::int64_t Stages::subset_size() const {
   return on_subset ? fit_.mix.groups.front().size : 0;
 }
 
-void Stages::take_totals(const Record& sums) {
-  const auto rows = static_cast<std::int64_t>(sums.tensor("rows", {}, 1, 1e18).item<double>());
+void Stages::take_totals(const PassSums& sums) {
+  const auto rows = sums.rows;
   if (earlier_ == nullptr && fit_.rows != 0 && rows != fit_.rows) {
     fail(ErrorCode::invalid_data, "the data had {} rows on one pass and {} on the next; give the same rows each time",
          fit_.rows, rows);
   }
-  has_only_probabilities_ =
-      sums.has("beyond_probabilities") && sums.tensor("beyond_probabilities", {}).item<double>() == 0;
-  totals_ = Totals::read(sums.part("totals"), term_likelihood(options_.likelihood), runner_.form().classes);
+  has_only_probabilities_ = sums.beyond_probabilities == false;
+  totals_ = sums.totals;
   const auto targets = totals_.counts.sum().item<double>();
   if (targets == 0) {
     fail(ErrorCode::invalid_data, "every target is {}, so there is nothing to fit", ignored_label);
@@ -299,28 +297,27 @@ void Stages::take_totals(const Record& sums) {
   plus_earlier(&Fit::loss, totals_.loss.sum().item<double>());
   if (has_noise(options_.likelihood)) {
     plus_earlier(&Fit::target_values, targets);
-  } else if (has_classes(term_likelihood(options_.likelihood))) {
+  } else if (has_classes(scored_as(options_.likelihood))) {
     plus_earlier(&Fit::labels, targets);
     plus_earlier(&Fit::correct, totals_.correct.sum().item<double>());
   }
 }
 
-void Stages::end_pass(Record sums, bool is_leader) {
+void Stages::end_pass(PassSums sums, bool is_leader) {
   if (subset_size() == 0) {
     take_totals(sums);
   }
-  auto curvature = moved_to(sums.take_part("curvature"), runner_.device());
   if (stage_ != Stage::curvature) {
     if (stage_ == Stage::ranking) {
-      least_curved_ = least_curved_of(std::move(curvature), *fit_.selection, options_.weights.count());
+      least_curved_ = least_curved_of(sums.curvature->as<BlockSums>(), *fit_.selection, options_.weights.count());
     }
     stage_ = stage_after(stage_);
     prepare();
   } else if (is_leader) {
     if (earlier_ != nullptr && earlier_->curvature) {
-      curvature.add(moved_to(earlier_->curvature->sums(), runner_.device()));
+      earlier_->curvature->add_to(*sums.curvature);
     }
-    fit_.curvature = fitter_->end_pass(std::move(curvature), notes_.kept);
+    fit_.curvature = fitter_->end_pass(*sums.curvature, notes_.kept);
   }
 }
 
@@ -358,7 +355,7 @@ Fit Stages::result() && {
     if (has_only_probabilities_ && !fit_.output.squashed) {
       warn_of_probabilities(totals_, fit_.output.classes, notes_.kept);
     }
-    diagnose_fit(term_likelihood(options_.likelihood), totals_, precisions_of(fit_), notes_.kept);
+    diagnose_fit(scored_as(options_.likelihood), totals_, precisions_of(fit_), notes_.kept);
   }
   fit_.fingerprint->check_quickly(runner_.model(), runner_.parameters().all());
   add_new(fit_.messages, notes_.kept.messages());

@@ -37,6 +37,12 @@ class Stages {
   [[nodiscard]] bool is_update() const { return earlier_ != nullptr; }
   /// What the workers of the next pass must compute. It refers to members of this object.
   [[nodiscard]] Summing::Task task() const;
+  /// The sums of the next pass, all zero.
+  [[nodiscard]] PassSums empty_sums() const { return {.curvature = fitter_ ? fitter_->empty_sums() : nullptr}; }
+  /// Adds sums from a shard, a checkpoint or other processes to `sums`. Throws invalid_file.
+  void add_stored(const Record& stored, PassSums& sums) const {
+    sums.add_stored(stored, options_.likelihood, runner_.form().classes);
+  }
   /// Number of randomly chosen rows that the next pass reads, or 0 if it reads all.
   [[nodiscard]] std::int64_t subset_size() const;
   /// Updates the estimate of the running time. Call it between batches.
@@ -50,7 +56,7 @@ class Stages {
 
   /// Takes a pass's total sums, and advances the fit. With several processes only the leader factorises, and the others
   /// must then call restore_fitter. Throws invalid_data if the number of rows changed, or every target is ignored.
-  void end_pass(Record sums, bool is_leader);
+  void end_pass(PassSums sums, bool is_leader);
   [[nodiscard]] bool is_done() const { return fit_.curvature != nullptr; }
   /// Adds the final warnings and hands over the fit. Throws weights_changed if the network changed while it was fitted.
   Fit result() &&;
@@ -69,7 +75,7 @@ class Stages {
   [[nodiscard]] FitSetup setup(const Cost& cost) const;
   void prepare();
   [[nodiscard]] std::string remedy_for_time(const Cost& cost) const;
-  void take_totals(const Record& sums);
+  void take_totals(const PassSums& sums);
 
   Runner& runner_;
   const Options& options_;

@@ -5,7 +5,7 @@
 
 #include "core/batch.h"
 #include "core/random.h"
-#include "pass/pass.h"
+#include "pass/row_queue.h"
 
 namespace laplace::detail {
 

@@ -14,16 +14,19 @@ void Summing::add(const Slice& slice) {
     const Linearization::Context context{.runner = runner,
                                          .selection = *task_.fit.selection,
                                          .gradient_bytes = task_.demand.gradient_bytes,
-                                         .tap = {.mask_input = task_.fit.mask_input},
+                                         .hooks = {.mask_input = task_.fit.mask_input},
                                          .drops_padding = task_.options.fast,
                                          .audit = task_.audits[slice.worker],
                                          .notes_later_uses = true};
-    auto estimator = task_.fitter != nullptr ? task_.fitter->estimator() : nullptr;
-    place.emplace(Worker{.context = context, .estimator = std::move(estimator)});
+    place.emplace(Worker{.context = context});
+    if (task_.fitter != nullptr) {
+      place->sums.curvature = task_.fitter->empty_sums();
+      place->estimator = task_.fitter->estimator(*place->sums.curvature);
+    }
   }
   auto& worker = *place;
   worker.context.bytes = slice.bytes;
-  const auto likelihood = term_likelihood(task_.options.likelihood);
+  const auto likelihood = scored_as(task_.options.likelihood);
   const auto inputs = task_.fit.inputs.adapt(slice.batch.inputs, runner, slice.first_row);
   bool has_added = false;
   Totals totals;
@@ -64,8 +67,8 @@ void Summing::add(const Slice& slice) {
   try {
     Linearization::for_each(worker.context, inputs, Linearization::needs_of(task_.demand.takes_head), add_examples);
     has_added = true;
-    worker.totals.add(totals);
-    worker.rows += inputs.front().size(0);
+    worker.sums.totals.add(totals);
+    worker.sums.rows += inputs.front().size(0);
   } catch (const c10::OutOfMemoryError&) {
     if (has_added) {
       throw SpoiledSums{.rows = inputs.front().size(0)};  // NOLINT(*-exception-baseclass): the driver catches it
@@ -74,35 +77,26 @@ void Summing::add(const Slice& slice) {
   }
 }
 
-void Summing::empty_into(Record& sums) {
+void Summing::empty_into(PassSums& sums) {
   for (auto& worker : workers_) {
     if (!worker) {
       continue;
     }
     worker->watch.check();
-    Record own;
-    own.put("rows", at::full({}, static_cast<double>(worker->rows), at::kDouble));
     if (worker->beyond_probabilities.defined()) {
-      own.put("beyond_probabilities", worker->beyond_probabilities.cpu());
+      worker->sums.beyond_probabilities = worker->beyond_probabilities.item<double>() > 0;
     }
-    own.put_part("totals", worker->totals.store());
     if (worker->estimator) {
-      own.put_part("curvature", worker->estimator->take_sums());
+      worker->estimator->finish();
     }
+    sums.add(std::move(worker->sums));
     worker.reset();
-    sums.add(own);
   }
 }
 
 bool can_sample_root(const Options& options) {
   return (options.curvature == Curvature::ggn || options.curvature == Curvature::ef) &&
          find_named(structure_of(options), &StructureKind::takes_sampled_root, false) == nullptr;
-}
-
-Record widened(const Record& sums) {
-  return sums.with_each([](const Tensor& values) {
-    return values.to(at::kCPU, values.is_floating_point() ? at::kDouble : values.scalar_type());
-  });
 }
 
 }  // namespace laplace::detail

@@ -5,6 +5,7 @@
 
 #include "fit/checks/finite_watch.h"
 #include "fit/fit.h"
+#include "fit/records/pass_sums.h"
 #include "likelihood/loss.h"
 #include "pass/pass.h"
 
@@ -17,12 +18,7 @@ struct SpoiledSums {
 };
 
 /// The per-batch work of one pass of a fit: it runs the network, evaluates the loss, and hands the batch to an
-/// Estimator. Each worker thread has its own partial sums, which end up in a Record under these keys:
-///
-///   rows                  the number of examples
-///   totals/…              the loss and the targets' statistics; see Totals
-///   curvature/…           the result of Estimator::take_sums
-///   beyond_probabilities  above 0 if a classifier gave any output outside [0, 1]
+/// Estimator. Each worker thread has sums of its own.
 class Summing {
  public:
   /// What a pass computes. All that it refers to must outlive the Summing.
@@ -44,15 +40,14 @@ class Summing {
   void add(const Slice& slice);
   /// Adds every worker's partial sums to `sums`, and resets the workers. No `add` may be running. Throws invalid_data
   /// if an input or an output was not finite.
-  void empty_into(Record& sums);
+  void empty_into(PassSums& sums);
 
  private:
   struct Worker {
     Linearization::Context context;
-    std::unique_ptr<Estimator> estimator{};
-    std::int64_t rows = 0;
-    Totals totals{};
-    Tensor beyond_probabilities{};  ///< Above 0 once a classifier has had an output outside [0, 1].
+    PassSums sums{};
+    std::unique_ptr<Estimator> estimator{};  ///< Adds to `sums.curvature`.
+    Tensor beyond_probabilities{};           ///< Above 0 once a classifier has had an output outside [0, 1].
     FiniteWatch watch{};
   };
 
@@ -72,8 +67,5 @@ inline bool samples_root(const Options& options) {
 inline Tensor precisions_of(const Fit& fit) {
   return fit.noise_ratios.defined() ? fit.noise_ratios.pow(-2) : Tensor();
 }
-
-/// Returns `sums` on the CPU with floating-point entries as float64, so that adding many records loses no accuracy.
-Record widened(const Record& sums);
 
 }  // namespace laplace::detail

@@ -13,9 +13,9 @@ namespace {
 
 void check_class_names(const Fit& fit) {
   const auto names = std::ssize(fit.names.class_names);
-  const bool has_two_sides =
-      (has_independent_labels(fit.likelihood) && fit.output.classes == 1) || is_on_pairs(fit.likelihood);
-  if (names > 0 && names != fit.output.classes && !(has_two_sides && names == 2)) {
+  const auto classes = examples_of(fit.likelihood).output_form(fit.output).classes;
+  const bool names_both_sides = has_independent_labels(fit.likelihood) && classes == 1 && names == 2;
+  if (names > 0 && names != fit.output.classes && names != classes && !names_both_sides) {
     fail(ErrorCode::invalid_argument, "{} classes are named, but the network has {} outputs; name each, in order",
          names, fit.output.classes);
   }
@@ -26,12 +26,12 @@ void check_class_names(const Fit& fit) {
 Survey::Survey(Runner& runner, const Slice& sample, const Options& options, const Hindsight& hindsight, Fit& fit,
                Notes& notes)
     : runner_(runner), options_(options) {
-  const bool has_pairs = is_on_pairs(options.likelihood);
-  const auto items = has_pairs ? items_of(sample.batch.inputs, 0) : sample.batch.inputs;
+  const auto& examples = examples_of(options.likelihood);
+  const auto items = first_items(sample.batch.inputs, examples);
   for (const auto& warning : runner.model().warnings()) {
     notes.warn("{}", warning);
   }
-  runner.take_pairs(false);
+  runner.set_examples(single_items);
   fit.inputs = InputForm::learn(runner, items, sample.first_row, notes);
   if (const auto warning = fit.inputs.size_warning(items, runner)) {
     notes.warn("{}", *warning);
@@ -43,7 +43,7 @@ Survey::Survey(Runner& runner, const Slice& sample, const Options& options, cons
   fit.output.mixes_examples |= hindsight.precautions.apart;
   runner.set_form(fit.output);
   check_class_names(fit);
-  runner.take_pairs(has_pairs);
+  runner.set_examples(examples);
   inputs_ = fit.inputs.adapt(sample.batch.inputs, runner, sample.first_row);
   if (const auto warning = runner.autocast_warning(inputs_)) {
     notes.warn("{}", *warning);
@@ -116,7 +116,7 @@ void Survey::check(const Cost& cost, Fit& fit, FitNotes& notes) const {
     check_reach(runner_, *fit.selection, inputs, notes.kept);
   }
   warn_of_offset_inputs(runner_, fit, ending_.first_layer, inputs, notes.kept);
-  inputs = runner_.takes_pairs() ? items_of(inputs, 0).tensors : inputs;
+  inputs = runner_.examples().split(inputs).front();
   for (const auto& input : inputs) {
     fit.first_rows.push_back(input.detach().cpu().clone());
   }

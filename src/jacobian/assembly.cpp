@@ -18,7 +18,7 @@ Tensor features_last(const Tensor& x, std::int64_t leading, std::int64_t feature
 
 /// A grouped convolution's gradient has one outer product for each group. A transposed one swaps the factors' parts:
 /// the patches are those of the cotangent.
-Tensor convolution_gradients(const Use& use, const Tensor& g, at::IntArrayRef site_shape, const Rows& rows) {
+Tensor convolution_gradients(const Use& use, const Tensor& g, at::IntArrayRef layer_output_shape, const Rows& rows) {
   const auto groups = use.convolution.groups;
   const auto axis = use.feature_axis;
   const auto examples = g.size(0);
@@ -30,7 +30,7 @@ Tensor convolution_gradients(const Use& use, const Tensor& g, at::IntArrayRef si
         patches(g.flatten(0, 2), use.convolution, use.input.sizes().slice(2)).unflatten(0, {examples, columns, -1});
     shared = features_last(rows.of(use.input).to(g.scalar_type()), 1, axis);
   } else {
-    shared = layer_inputs(use, site_shape, rows, g.scalar_type());
+    shared = layer_inputs(use, layer_output_shape, rows, g.scalar_type());
   }
   const auto positions = shared.size(1);
   const auto left = features_last(spread, 2, axis).unflatten(3, {groups, -1}).permute({0, 3, 1, 4, 2});
@@ -41,7 +41,7 @@ Tensor convolution_gradients(const Use& use, const Tensor& g, at::IntArrayRef si
   return (use.convolution.transposed ? products.mT() : products).flatten(2);
 }
 
-Tensor elementwise_gradients(const Use& use, const Tensor& g, at::IntArrayRef site_shape, const Rows& rows) {
+Tensor elementwise_gradients(const Use& use, const Tensor& g, at::IntArrayRef layer_output_shape, const Rows& rows) {
   Shape shape{g.size(0), g.size(1)};
   shape.resize(g.dim() - use.broadcast.size(), 1);
   shape.insert(shape.end(), use.broadcast.begin(), use.broadcast.end());
@@ -49,40 +49,42 @@ Tensor elementwise_gradients(const Use& use, const Tensor& g, at::IntArrayRef si
     return values.sum_to_size(shape).reshape({g.size(0), g.size(1), -1});
   };
   const auto sums =
-      summed(use.input.defined() ? g * rows.of(use.input.to(g.options()).expand(site_shape)).unsqueeze(1) : g);
+      summed(use.input.defined() ? g * rows.of(use.input.to(g.options()).expand(layer_output_shape)).unsqueeze(1) : g);
   if (use.centre.defined()) {
     return (sums - summed(g) * use.centre) / use.spread;
   }
   return use.scale == 1 ? sums : sums * use.scale;
 }
 
-bool has_role(const Share& share, const Piece& piece) {
-  const auto& block = share.block;
-  const auto form = piece.role == Piece::Role::matrix  ? Block::Form::outer
-                    : piece.role == Piece::Role::table ? Block::Form::lookup
-                                                       : Block::Form::summed;
-  return piece.role != Piece::Role::other && share.range == piece.range && block.form == form && !block.sites.empty() &&
-         block.g.size(3) == piece.features && share.transposed == piece.transposed;
+bool has_role(const Contribution& contribution, const ParameterBlock& parameter_block) {
+  const auto& block = contribution.block;
+  const auto form = parameter_block.role == ParameterBlock::Role::matrix  ? Block::Form::outer
+                    : parameter_block.role == ParameterBlock::Role::table ? Block::Form::lookup
+                                                                          : Block::Form::summed;
+  return parameter_block.role != ParameterBlock::Role::other && contribution.range == parameter_block.range &&
+         block.form == form && !block.layer_outputs.empty() && block.g.size(3) == parameter_block.features &&
+         contribution.transposed == parameter_block.transposed;
 }
 
 /// A weight that is used several times has more positions.
-Block concatenate(const std::vector<const Share*>& shares) {
-  if (shares.size() == 1) {
-    return shares.front()->block;
+Block concatenate(const std::vector<const Contribution*>& contributions) {
+  if (contributions.size() == 1) {
+    return contributions.front()->block;
   }
-  Block result{.form = shares.front()->block.form, .size = shares.front()->block.size};
+  Block result{.form = contributions.front()->block.form, .size = contributions.front()->block.size};
   Tensors cotangents;
   std::vector<std::function<Tensor()>> inputs;
-  for (const auto* share : shares) {
-    cotangents.push_back(share->block.g);
-    inputs.push_back(share->block.a);
-    result.sites.push_back(share->block.sites.front());
+  for (const auto* contribution : contributions) {
+    cotangents.push_back(contribution->block.g);
+    inputs.push_back(contribution->block.a);
+    result.layer_outputs.push_back(contribution->block.layer_outputs.front());
   }
   result.g = at::cat(cotangents, 2);
-  if (std::ranges::any_of(shares, [](const Share* share) { return share->block.unpadded.defined(); })) {
+  if (std::ranges::any_of(contributions,
+                          [](const Contribution* contribution) { return contribution->block.unpadded.defined(); })) {
     Tensors masks;
-    for (const auto* share : shares) {
-      const auto& block = share->block;
+    for (const auto* contribution : contributions) {
+      const auto& block = contribution->block;
       masks.push_back(block.unpadded.defined()
                           ? block.unpadded
                           : at::ones({block.g.size(0), block.positions()}, block.g.options().dtype(at::kBool)));
@@ -101,27 +103,30 @@ Block concatenate(const std::vector<const Share*>& shares) {
   return result;
 }
 
-/// The piece's chosen weights, as places in the block of a share that has its range.
-Tensor places_in(const Share& share, const Piece& piece) {
-  const auto features = share.block.g.size(3);
-  const auto subset = linalg::upload(piece.subset, share.block.g.device());
-  return share.transposed ? subset.remainder(features) * (share.block.size / features) + subset.div(features, "floor")
-                          : subset;
+/// The parameter block's chosen weights, as places in the block of a contribution that has its range.
+Tensor places_in(const Contribution& contribution, const ParameterBlock& parameter_block) {
+  const auto features = contribution.block.g.size(3);
+  const auto subset = linalg::upload(parameter_block.subset, contribution.block.g.device());
+  return contribution.transposed
+             ? subset.remainder(features) * (contribution.block.size / features) + subset.div(features, "floor")
+             : subset;
 }
 
-/// The share's gradients for the piece's chosen weights, in the order in which they are stored.
-Tensor stored_gradients(const Share& share, const Piece& piece) {
-  const auto& block = share.block;
+/// The contribution's gradients for the parameter block's chosen weights, in the order in which they are stored.
+Tensor stored_gradients(const Contribution& contribution, const ParameterBlock& parameter_block) {
+  const auto& block = contribution.block;
   const auto features = block.g.size(3);
-  if (piece.subset.defined() && share.range == piece.range) {
-    return gather(block, places_in(share, piece));
+  if (parameter_block.subset.defined() && contribution.range == parameter_block.range) {
+    return gather(block, places_in(contribution, parameter_block));
   }
-  auto values = share.transposed ? transposed_flat(to_dense(block), features) : to_dense(block);
-  if (share.range != piece.range) {  // a negative margin cuts
-    const auto before = share.range.offset - piece.range.offset;
-    values = at::constant_pad_nd(values, {before, piece.range.size - before - share.range.size});
+  auto values = contribution.transposed ? transposed_flat(to_dense(block), features) : to_dense(block);
+  if (contribution.range != parameter_block.range) {  // a negative margin cuts
+    const auto before = contribution.range.offset - parameter_block.range.offset;
+    values = at::constant_pad_nd(values, {before, parameter_block.range.size - before - contribution.range.size});
   }
-  return piece.subset.defined() ? values.index_select(2, linalg::upload(piece.subset, values.device())) : values;
+  return parameter_block.subset.defined()
+             ? values.index_select(2, linalg::upload(parameter_block.subset, values.device()))
+             : values;
 }
 
 }  // namespace
@@ -135,22 +140,23 @@ Tensor stack_columns(const Tensors& gradients, const Rows& rows, at::ScalarType 
   return join(columns, 1).to(dtype);
 }
 
-Tensor layer_inputs(const Use& use, at::IntArrayRef site_shape, const Rows& rows, at::ScalarType dtype) {
+Tensor layer_inputs(const Use& use, at::IntArrayRef layer_output_shape, const Rows& rows, at::ScalarType dtype) {
   const auto input = use.input.to(dtype);
-  const auto seen = use.rule == Rule::convolution ? patches(input, use.convolution, site_shape.slice(2)) : input;
+  const auto seen =
+      use.rule == Rule::convolution ? patches(input, use.convolution, layer_output_shape.slice(2)) : input;
   return features_last(rows.of(seen), 1, use.feature_axis);
 }
 
-Tensor unpadded_positions(const Use& use, const Site& site, const Rows& rows) {
-  if (!site.mask.defined() || !use.is_matrix()) {
+Tensor unpadded_positions(const Use& use, const LayerOutput& layer_output, const Rows& rows) {
+  if (!layer_output.mask.defined() || !use.is_matrix()) {
     return {};
   }
-  auto shape = site.shape;
+  auto shape = layer_output.shape;
   shape[rows.layout.axis] /= rows.layout.examples;
   shape.erase(shape.end() + use.feature_axis);
   shape = squeezed(shape);
-  auto mask = site.mask.slice(0, 0, rows.count).reshape({rows.count, -1});
-  const auto own = squeezed(site.mask.sizes().slice(1));
+  auto mask = layer_output.mask.slice(0, 0, rows.count).reshape({rows.count, -1});
+  const auto own = squeezed(layer_output.mask.sizes().slice(1));
   const auto length = mask.size(1);
   if (shape == own || shape == Shape{length}) {
     return mask;
@@ -163,7 +169,8 @@ Tensor unpadded_positions(const Use& use, const Site& site, const Rows& rows) {
     const auto stride = length / shape[0];
     return mask.unfold(1, length - ((shape[0] - 1) * stride), stride).all(2);
   }
-  // Heads, pairs of tokens, or tokens after a prefix: the mask's axis is a guess, which share_of holds against g.
+  // Heads, pairs of tokens, or tokens after a prefix: the mask's axis is a guess, which contribution_of holds against
+  // g.
   Shape sizes{rows.count};
   sizes.insert(sizes.end(), shape.begin(), shape.end());
   auto unpadded = at::ones(sizes, mask.options());
@@ -175,40 +182,42 @@ Tensor unpadded_positions(const Use& use, const Site& site, const Rows& rows) {
   return unpadded.flatten(1);
 }
 
-Piece::Role role_of(const Use& use) {
+ParameterBlock::Role role_of(const Use& use) {
   if (use.is_recurrent) {
-    return Piece::Role::other;
+    return ParameterBlock::Role::other;
   }
   if (use.is_matrix()) {
-    return Piece::Role::matrix;
+    return ParameterBlock::Role::matrix;
   }
   if (use.rule == Rule::embedding) {
-    return Piece::Role::table;
+    return ParameterBlock::Role::table;
   }
-  return use.rule == Rule::bias ? Piece::Role::bias : Piece::Role::other;
+  return use.rule == Rule::bias ? ParameterBlock::Role::bias : ParameterBlock::Role::other;
 }
 
-Share share_of(const Use& use, const Tensor& g, const Site& site, const Rows& rows) {
-  const at::IntArrayRef site_shape = site.shape;
-  if (role_of(use) == Piece::Role::other && !use.is_recurrent) {
+Contribution contribution_of(const Use& use, const Tensor& g, const LayerOutput& layer_output, const Rows& rows) {
+  const at::IntArrayRef layer_output_shape = layer_output.shape;
+  if (role_of(use) == ParameterBlock::Role::other && !use.is_recurrent) {
     const auto gradients = use.rule == Rule::convolution ? convolution_gradients : elementwise_gradients;
-    return {.range = use.range, .block = Block::plain(gradients(use, g, site_shape, rows))};
+    return {.range = use.range, .block = Block::plain(gradients(use, g, layer_output_shape, rows))};
   }
   Block block{.form = Block::Form::summed,
               .size = use.range.size,
               .g = features_last(g, 2, use.feature_axis),
-              .sites = {use.site}};
+              .layer_outputs = {use.layer_output}};
   if (use.is_matrix()) {
     block.form = Block::Form::outer;
-    block.unpadded = unpadded_positions(use, site, rows);
-    if (block.unpadded.defined() && block.unpadded.size(1) != site.mask[0].numel()) {
+    block.unpadded = unpadded_positions(use, layer_output, rows);
+    if (block.unpadded.defined() && block.unpadded.size(1) != layer_output.mask[0].numel()) {
       block.unpadded = block.unpadded | block.g.any(3).any(1);  // the output ignores padding
     }
-    block.a = [&use, site_shape, rows, dtype = g.scalar_type()] { return layer_inputs(use, site_shape, rows, dtype); };
-    if (use.rule == Rule::convolution && site_shape[0] == rows.layout.examples) {
-      block.some_of_a = [&use, site_shape, rows, dtype = g.scalar_type()](const Tensor& positions) {
+    block.a = [&use, layer_output_shape, rows, dtype = g.scalar_type()] {
+      return layer_inputs(use, layer_output_shape, rows, dtype);
+    };
+    if (use.rule == Rule::convolution && layer_output_shape[0] == rows.layout.examples) {
+      block.some_of_a = [&use, layer_output_shape, rows, dtype = g.scalar_type()](const Tensor& positions) {
         const auto images = use.input.slice(0, 0, rows.count).to(dtype);
-        return patches_at(images, use.convolution, site_shape.slice(2), positions).mT();
+        return patches_at(images, use.convolution, layer_output_shape.slice(2), positions).mT();
       };
     }
   } else if (use.rule == Rule::embedding) {
@@ -232,41 +241,43 @@ Block by_position(const Block& block) {
   return result;
 }
 
-Block block_of(const Piece& piece, const std::vector<Share>& shares) {
-  std::vector<const Share*> own;
-  for (const auto& share : shares) {
-    if (share.range.offset < piece.range.offset + piece.range.size &&
-        piece.range.offset < share.range.offset + share.range.size) {
-      own.push_back(&share);
+Block block_of(const ParameterBlock& parameter_block, const std::vector<Contribution>& contributions) {
+  std::vector<const Contribution*> own;
+  for (const auto& contribution : contributions) {
+    if (contribution.range.offset < parameter_block.range.offset + parameter_block.range.size &&
+        parameter_block.range.offset < contribution.range.offset + contribution.range.size) {
+      own.push_back(&contribution);
     }
   }
   if (own.empty()) {
-    return {.size = piece.count()};
+    return {.size = parameter_block.count()};
   }
-  if (!piece.subset.defined() &&
-      std::ranges::all_of(own, [&](const Share* share) { return has_role(*share, piece); })) {
+  if (!parameter_block.subset.defined() && std::ranges::all_of(own, [&](const Contribution* contribution) {
+        return has_role(*contribution, parameter_block);
+      })) {
     return concatenate(own);
   }
   // The steps of a recurrent layer are positions of one product.
-  const auto is_like_first = [&](const Share* share) {
+  const auto is_like_first = [&](const Contribution* contribution) {
     const auto& first = *own.front();
-    return share->range == piece.range && share->block.form == Block::Form::outer && !share->transposed &&
-           share->block.g.size(3) == first.block.g.size(3);
+    return contribution->range == parameter_block.range && contribution->block.form == Block::Form::outer &&
+           !contribution->transposed && contribution->block.g.size(3) == first.block.g.size(3);
   };
-  if (piece.role == Piece::Role::other && !piece.subset.defined() && std::ranges::all_of(own, is_like_first)) {
+  if (parameter_block.role == ParameterBlock::Role::other && !parameter_block.subset.defined() &&
+      std::ranges::all_of(own, is_like_first)) {
     auto block = concatenate(own);
-    block.sites.clear();
+    block.layer_outputs.clear();
     return block;
   }
-  if (piece.subset.defined() && own.size() == 1 && own.front()->range == piece.range) {
-    return pick(own.front()->block, places_in(*own.front(), piece));
+  if (parameter_block.subset.defined() && own.size() == 1 && own.front()->range == parameter_block.range) {
+    return pick(own.front()->block, places_in(*own.front(), parameter_block));
   }
   Tensor sum;
-  for (const auto* share : own) {
-    accumulate(sum, stored_gradients(*share, piece));
+  for (const auto* contribution : own) {
+    accumulate(sum, stored_gradients(*contribution, parameter_block));
   }
-  const bool reorder = piece.transposed && !piece.subset.defined();
-  return Block::plain(reorder ? transposed_flat(sum, piece.range.size / piece.features) : sum);
+  const bool reorder = parameter_block.transposed && !parameter_block.subset.defined();
+  return Block::plain(reorder ? transposed_flat(sum, parameter_block.range.size / parameter_block.features) : sum);
 }
 
 }  // namespace laplace::detail

@@ -7,9 +7,9 @@
 #include "jacobian/flow/layout.h"
 #include "jacobian/weights/selection.h"
 
-/// Builds the blocks of a Jacobian from what a backward pass leaves: the gradients at the layer outputs (sites) that a
-/// Tap marked. Each use of a parameter gives a Share, and the shares of one parameter block (Piece) add up to its
-/// Block.
+/// Builds the blocks of a Jacobian from what a backward pass leaves: the gradients at the layer outputs that a
+/// LayerHooks marked. Each use of a parameter gives a Contribution, and the contributions of one parameter block add up
+/// to its Block.
 ///
 /// Shapes are as in block.h: R rows, K cotangents, T positions, and a layer with I inputs and O outputs.
 namespace laplace::detail {
@@ -23,37 +23,39 @@ struct Rows {
   [[nodiscard]] Tensor of(const Tensor& tensor) const { return layout.split(tensor).slice(0, 0, count); }
 };
 
-/// Stacks the `gradients` that K backward passes left at one site, as [R, K, the site's shape for one example].
+/// Stacks the `gradients` that K backward passes left at one layer output, as [R, K, the layer output's shape for one
+/// example].
 Tensor stack_columns(const Tensors& gradients, const Rows& rows, at::ScalarType dtype);
 
 /// The inputs that a linear or convolution layer multiplied by its weight, as [R, T, I]: the factor Block::a. A
-/// convolution's are its patches. `site_shape` is the shape of the layer's output.
-Tensor layer_inputs(const Use& use, at::IntArrayRef site_shape, const Rows& rows, at::ScalarType dtype);
+/// convolution's are its patches. `layer_output_shape` is the shape of the layer's output.
+Tensor layer_inputs(const Use& use, at::IntArrayRef layer_output_shape, const Rows& rows, at::ScalarType dtype);
 
 /// Which positions of a linear or convolution layer hold real tokens and not padding, as bool [R, T]. Undefined if the
-/// site has no mask, or if the mask cannot be matched to the site's axes.
-Tensor unpadded_positions(const Use& use, const Site& site, const Rows& rows);
+/// layer output has no mask, or if the mask cannot be matched to the layer output's axes.
+Tensor unpadded_positions(const Use& use, const LayerOutput& layer_output, const Rows& rows);
 
 /// What one use of a parameter contributes to the Jacobian.
-struct Share {
+struct Contribution {
   Range range;  ///< The weights that the block's gradients belong to.
   Block block;
   bool transposed = false;  ///< The parameter stores this matrix as [I, O], while the block is [O, I].
 };
 
-/// The contribution of `use`, from the gradients `g` that stack_columns gave for its site. The block refers to `use`
-/// and to the shape in `site`, so both must outlive it.
-Share share_of(const Use& use, const Tensor& g, const Site& site, const Rows& rows);
+/// The contribution of `use`, from the gradients `g` that stack_columns gave for its layer output. The block refers to
+/// `use` and to the shape in `layer_output`, so both must outlive it.
+Contribution contribution_of(const Use& use, const Tensor& g, const LayerOutput& layer_output, const Rows& rows);
 
 /// Makes each position a row of its own: g [R, K, T, O] becomes [R · T, K, 1, O], and `a` likewise. This gives each
 /// output vector its own gradient where output vector t depends on position t alone.
 Block by_position(const Block& block);
 
-/// Adds up those `shares` of the piece's parameter that overlap the piece. The sum stays factored if the piece is
-/// chosen whole and the shares have one form that suits it. Otherwise the gradients are multiplied out.
-Block block_of(const Piece& piece, const std::vector<Share>& shares);
+/// Adds up those `contributions` of the parameter block's parameter that overlap the parameter block. The sum stays
+/// factored if the parameter block is chosen whole and the contributions have one form that suits it. Otherwise the
+/// gradients are multiplied out.
+Block block_of(const ParameterBlock& parameter_block, const std::vector<Contribution>& contributions);
 
-/// The role that a piece would have if `use` were its only use.
-Piece::Role role_of(const Use& use);
+/// The role that a parameter block would have if `use` were its only use.
+ParameterBlock::Role role_of(const Use& use);
 
 }  // namespace laplace::detail

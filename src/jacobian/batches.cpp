@@ -30,16 +30,16 @@ void visit_audited(Linearization& linearization, std::int64_t first_row, Needs n
     return;
   }
   auto& audit = *context.audit;
-  const auto& tap = linearization.tap();
-  if (tap.uses().empty() && !context.selection.pieces.empty() &&
-      std::ranges::none_of(linearization.reached_sites(), std::identity())) {
+  const auto& hooks = linearization.hooks();
+  if (hooks.uses().empty() && !context.selection.parameter_blocks.empty() &&
+      std::ranges::none_of(linearization.reached_layer_outputs(), std::identity())) {
     audit.warn("some rows take a branch of the network that uses none of the chosen weights",
                ", so they get no variance; choose the weights of every branch, with --params or --weights all");
   }
   if (context.notes_later_uses) {
-    audit.compare_uses(tap, context.selection, [&] { return linearization.reached_sites(); });
+    audit.compare_uses(hooks, context.selection, [&] { return linearization.reached_layer_outputs(); });
   }
-  if (audit.is_due(tap.signature(), seconds_of_audit(linearization, needs))) {
+  if (audit.is_due(hooks.signature(), seconds_of_audit(linearization, needs))) {
     audit_batch(linearization, needs, audit);
   }
   visit(linearization, first_row);

@@ -64,7 +64,11 @@ Block Block::plain(const Tensor& gradients) {
 }
 
 Block Block::with(Tensor new_g, const Tensor& new_a) const {
-  return {.form = form, .size = size, .g = std::move(new_g), .a = [new_a] { return new_a; }, .sites = sites};
+  return {.form = form,
+          .size = size,
+          .g = std::move(new_g),
+          .a = [new_a] { return new_a; },
+          .layer_outputs = layer_outputs};
 }
 
 Tensor to_dense(const Block& block) {
@@ -277,14 +281,14 @@ Jacobian Jacobian::to(at::TensorOptions other) const {
 
 Jacobian pulled_to_head(const Head& head, const Tensor& cotangents, std::span<const std::int64_t> sizes) {
   Jacobian jacobian{.rows = head.rows, .columns = 1, .options = cotangents.options()};
-  for (std::int64_t piece = 0; piece < std::ssize(sizes); ++piece) {
-    auto& block = jacobian.blocks.emplace_back(Block{.size = sizes[piece]});
-    if (piece == head.weight || piece == head.bias) {
-      block.form = piece == head.weight ? Block::Form::outer : Block::Form::summed;
+  for (std::int64_t parameter_block = 0; parameter_block < std::ssize(sizes); ++parameter_block) {
+    auto& block = jacobian.blocks.emplace_back(Block{.size = sizes[parameter_block]});
+    if (parameter_block == head.weight || parameter_block == head.bias) {
+      block.form = parameter_block == head.weight ? Block::Form::outer : Block::Form::summed;
       block.g = cotangents.reshape({head.rows, 1, 1, -1});
-      block.sites = {0};
+      block.layer_outputs = {0};
     }
-    if (piece == head.weight) {
+    if (parameter_block == head.weight) {
       block.a = [a = head.a.unsqueeze(1)] { return a; };
     }
   }
@@ -292,9 +296,9 @@ Jacobian pulled_to_head(const Head& head, const Tensor& cotangents, std::span<co
 }
 
 Jacobian without(Jacobian jacobian, const Head& head) {
-  for (const auto piece : {head.weight, head.bias}) {
-    if (piece >= 0) {
-      jacobian.blocks[piece] = {.size = jacobian.blocks[piece].size};
+  for (const auto parameter_block : {head.weight, head.bias}) {
+    if (parameter_block >= 0) {
+      jacobian.blocks[parameter_block] = {.size = jacobian.blocks[parameter_block].size};
     }
   }
   return jacobian;

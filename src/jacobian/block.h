@@ -28,7 +28,7 @@ namespace laplace::detail {
 
 struct Picked;
 
-/// The gradients of R × K scalars with respect to one parameter block (Piece) of `size` weights, in factored form.
+/// The gradients of R × K scalars with respect to one parameter block of `size` weights, in factored form.
 struct Block {
   /// How the gradient of row r and column k follows from `g` and `a`.
   enum class Form : std::uint8_t {
@@ -44,9 +44,9 @@ struct Block {
   /// Returns the layer's inputs [R, T, I], or a lookup's int64 indices [R, T]; empty in the other forms. Each call may
   /// compute them again, since a convolution's patches are too large to keep.
   std::function<Tensor()> a{};
-  /// The layer outputs (Tap::sites) that `g` was taken at. Blocks with the same sites have the same g, so work on it
-  /// can be shared. Empty for plain gradients and for recurrent weights.
-  std::vector<std::size_t> sites{};
+  /// The layer outputs (LayerHooks::layer_outputs) that `g` was taken at. Blocks with the same layer outputs have the
+  /// same g, so work on it can be shared. Empty for plain gradients and for recurrent weights.
+  std::vector<std::size_t> layer_outputs{};
   std::shared_ptr<const Picked> picked{};  ///< Null unless `pick` made this block.
   Tensor unpadded{};                       ///< bool [R, T]: the positions that are not padding. Undefined if all count.
   /// Computes inputs_at without forming all of `a`. May be empty.
@@ -54,7 +54,7 @@ struct Block {
 
   /// A block of `gradients` [R, K, size] that are already multiplied out.
   static Block plain(const Tensor& gradients);
-  /// A block of this form, size and sites with other factors. It has no `picked`, `unpadded` or `some_of_a`.
+  /// A block of this form, size and layer outputs with other factors. It has no `picked`, `unpadded` or `some_of_a`.
   [[nodiscard]] Block with(Tensor new_g, const Tensor& new_a) const;
   [[nodiscard]] std::int64_t positions() const { return g.size(2); }
 };
@@ -91,8 +91,8 @@ Tensor merged_lookups(const Block& block);
 void for_row_chunks(const Block& block, std::int64_t elements_per_row,
                     const std::function<void(const Block& part, std::int64_t first_row)>& visit);
 
-/// The gradients of R × K scalars with respect to all the chosen weights θ, as one Block for each piece of the
-/// Selection. Linearization::pull_back hands over a batch's cotangents in chunks, and each chunk is one Jacobian.
+/// The gradients of R × K scalars with respect to all the chosen weights θ, as one Block for each parameter block of
+/// the Selection. Linearization::pull_back hands over a batch's cotangents in chunks, and each chunk is one Jacobian.
 struct Jacobian {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
@@ -131,12 +131,13 @@ struct Head {
   std::int64_t rows = 0;     ///< Number of output vectors: examples × terms.
   Tensor a{};                ///< The layer's inputs, [rows, I]. Undefined if only the bias is chosen.
   Tensor unpadded{};         ///< bool [rows]: the output vectors that are not padding. Undefined if all count.
-  std::int64_t weight = -1;  ///< Index of W in Selection::pieces; -1 if it is not chosen.
-  std::int64_t bias = -1;    ///< Index of b in Selection::pieces; -1 if it is absent or not chosen.
+  std::int64_t weight = -1;  ///< Index of W in Selection::parameter_blocks; -1 if it is not chosen.
+  std::int64_t bias = -1;    ///< Index of b in Selection::parameter_blocks; -1 if it is absent or not chosen.
 };
 
 /// Backpropagates `cotangents` [rows, C], one for each output vector, to the head's weights. The result has one column.
-/// `sizes` has the number of weights in each piece of the selection, and pieces outside the head get zero blocks.
+/// `sizes` has the number of weights in each parameter block of the selection, and parameter blocks outside the head
+/// get zero blocks.
 Jacobian pulled_to_head(const Head& head, const Tensor& cotangents, std::span<const std::int64_t> sizes);
 
 /// The Jacobian with zeros for the head's weights.

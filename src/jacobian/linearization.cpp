@@ -31,28 +31,28 @@ Linearization::Linearization(Context& context, const Tensors& inputs)
     : context_(context),
       inputs_(inputs),
       treatments_(context.audit ? context.audit->treatments(context.selection) : context.selection.treatments),
-      tap_(context.runner.parameters(), treatments_, context.tap),
+      hooks_(context.runner.parameters(), treatments_, context.hooks),
       padded_rows_(context.runner.padded(inputs.front().size(0))) {
   if (padded_rows_ > 1 || context.runner.form().rank > 2) {
-    tap_.record_flow();
+    hooks_.record_flow();
   }
-  const auto output = context.runner.run(tap_, inputs);
+  const auto output = context.runner.run(hooks_, inputs);
   if (padded_rows_ > 1) {
-    auto proof = tap_.flow()->trace_examples(padded_rows_);
-    proved_layouts_ = layouts_from(proof, tap_, padded_rows_);
+    auto proof = hooks_.flow()->trace_examples(padded_rows_);
+    proved_layouts_ = layouts_from(proof, hooks_, padded_rows_);
     obstacle_ = std::move(proof.obstacle);
   }
   output_shape_ = output.sizes().vec();
   output_ = context.runner.form().to_terms(output.to(context.runner.options().dtype()));
 
-  for (const auto& site : tap_.sites()) {
-    targets_.push_back(site.edge);
+  for (const auto& layer_output : hooks_.layer_outputs()) {
+    targets_.push_back(layer_output.edge);
   }
-  for (std::size_t parameter = 0; parameter < tap_.leaves().size(); ++parameter) {
+  for (std::size_t parameter = 0; parameter < hooks_.leaves().size(); ++parameter) {
     // A custom autograd function hands its gradient to the parameter itself.
     const auto own =
         treatments_[parameter] == Treatment::dense ? context.runner.parameters().value(parameter) : Tensor();
-    for (const auto& leaf : {tap_.leaves()[parameter], own}) {
+    for (const auto& leaf : {hooks_.leaves()[parameter], own}) {
       if (leaf.defined() && leaf.requires_grad() && !leaf.is_inference()) {
         targets_.push_back(edge_of(leaf));
         dense_parameters_.push_back(parameter);
@@ -60,7 +60,7 @@ Linearization::Linearization(Context& context, const Tensors& inputs)
     }
   }
   ends_in_head_ = ends_in_head(output);
-  has_head_ = ends_in_head_ && tap_.final_layer()->uses.size() == tap_.uses().size() && dense_parameters_.empty();
+  has_head_ = ends_in_head_ && hooks_.final_layer()->uses.size() == hooks_.uses().size() && dense_parameters_.empty();
   sweep_start_ = find_sweep_start(output);
 }
 
@@ -71,11 +71,11 @@ Cost Linearization::cost() const {
   double flops = 0;
   double all_inputs = 0;
   double input_flops = 0;
-  for (const auto& site : tap_.sites()) {
-    column += 2.0 * static_cast<double>(c10::multiply_integers(site.shape));
+  for (const auto& layer_output : hooks_.layer_outputs()) {
+    column += 2.0 * static_cast<double>(c10::multiply_integers(layer_output.shape));
   }
-  for (const auto& use : tap_.uses()) {
-    const auto results = static_cast<double>(c10::multiply_integers(tap_.sites()[use.site].shape));
+  for (const auto& use : hooks_.uses()) {
+    const auto results = static_cast<double>(c10::multiply_integers(hooks_.layer_outputs()[use.layer_output].shape));
     kept += use.input.defined() ? static_cast<double>(use.input.numel()) : 0;
     if (use.rule == Rule::linear || use.rule == Rule::convolution) {
       const auto products = results / static_cast<double>(use.features) * static_cast<double>(use.range.size);
@@ -83,7 +83,7 @@ Cost Linearization::cost() const {
       largest_input = std::max(largest_input, inputs);
       column += use.convolution.transposed ? inputs : 0;
       flops += 4 * products;
-      if (role_of(use) == Piece::Role::matrix) {
+      if (role_of(use) == ParameterBlock::Role::matrix) {
         all_inputs += inputs;
         input_flops += 2 * inputs * static_cast<double>(use.range.size) / static_cast<double>(use.features);
       }
@@ -91,20 +91,22 @@ Cost Linearization::cost() const {
   }
   const auto rows = static_cast<double>(padded_rows_);
   column /= rows;
-  for (const auto& piece : context_.selection.pieces) {
-    const bool is_plain = piece.role == Piece::Role::other || piece.subset.defined();
-    const bool is_dense = std::ranges::count(dense_parameters_, piece.range.parameter) > 0;
-    column += static_cast<double>(is_dense ? 2 * piece.range.size : is_plain ? 2 * piece.count() : 0);
+  for (const auto& parameter_block : context_.selection.parameter_blocks) {
+    const bool is_plain = parameter_block.role == ParameterBlock::Role::other || parameter_block.subset.defined();
+    const bool is_dense = std::ranges::count(dense_parameters_, parameter_block.range.parameter) > 0;
+    column += static_cast<double>(is_dense   ? 2 * parameter_block.range.size
+                                  : is_plain ? 2 * parameter_block.count()
+                                             : 0);
   }
   const auto width = static_cast<double>(output_.element_size());
-  const auto forward = (static_cast<double>(tap_.peak_bytes()) + (width * (kept + (3 * largest_input)))) / rows;
+  const auto forward = (static_cast<double>(hooks_.peak_bytes()) + (width * (kept + (3 * largest_input)))) / rows;
   return {.forward_bytes = forward,
           .column_bytes = (column * width) + (16 * static_cast<double>(output_.size(1) * output_.size(2))),
-          .column_flops = (std::max(flops, tap_.graph_flops()) / rows) + (50 * (column + (forward / width))),
+          .column_flops = (std::max(flops, hooks_.graph_flops()) / rows) + (50 * (column + (forward / width))),
           .terms = output_.size(1),
           .has_head = has_head_,
-          .ops = tap_.ops(),
-          .forward_flops = tap_.flops() / rows,
+          .ops = hooks_.ops(),
+          .forward_flops = hooks_.flops() / rows,
           .input_bytes = width * all_inputs / rows,
           .input_flops = input_flops / rows};
 }
@@ -116,17 +118,18 @@ Cost Linearization::measure() const {
 }
 
 bool Linearization::ends_in_head(const Tensor& output) const {
-  const auto layer = tap_.final_layer();
-  const auto& pieces = context_.selection.pieces;
-  const auto is_whole_piece = [&](const Use& use) {
-    const auto piece = std::ranges::find(pieces, use.range, &Piece::range);
+  const auto layer = hooks_.final_layer();
+  const auto& parameter_blocks = context_.selection.parameter_blocks;
+  const auto is_whole_block = [&](const Use& use) {
+    const auto parameter_block = std::ranges::find(parameter_blocks, use.range, &ParameterBlock::range);
     const auto shares_parameter = [&](const Use& other) { return other.range.parameter == use.range.parameter; };
-    return piece != pieces.end() && piece->role == role_of(use) && piece->transposed == use.transposed &&
-           std::ranges::count_if(tap_.uses(), shares_parameter) ==
+    return parameter_block != parameter_blocks.end() && parameter_block->role == role_of(use) &&
+           parameter_block->transposed == use.transposed &&
+           std::ranges::count_if(hooks_.uses(), shares_parameter) ==
                std::ranges::count_if(layer->uses, shares_parameter) &&
-           !tap_.leaves()[use.range.parameter].defined();
+           !hooks_.leaves()[use.range.parameter].defined();
   };
-  if (!layer || !std::ranges::all_of(layer->uses, is_whole_piece) || context_.selection.is_subnetwork()) {
+  if (!layer || !std::ranges::all_of(layer->uses, is_whole_block) || context_.selection.is_subnetwork()) {
     return false;
   }
   const auto class_axis = context_.runner.form().class_axis;
@@ -138,16 +141,18 @@ std::optional<Head> Linearization::final_head() const {
   if (!ends_in_head_) {
     return std::nullopt;
   }
-  const auto& pieces = context_.selection.pieces;
+  const auto& parameter_blocks = context_.selection.parameter_blocks;
   Head head{.rows = output_.size(0) * output_.size(1)};
-  const auto uses = tap_.final_layer()->uses;
+  const auto uses = hooks_.final_layer()->uses;
   for (const auto& use : uses) {
-    (use.is_matrix() ? head.weight : head.bias) = std::ranges::find(pieces, use.range, &Piece::range) - pieces.begin();
+    (use.is_matrix() ? head.weight : head.bias) =
+        std::ranges::find(parameter_blocks, use.range, &ParameterBlock::range) - parameter_blocks.begin();
     if (use.is_matrix()) {
-      const auto inputs =
-          layer_inputs(use, tap_.sites()[use.site].shape, {.layout = {}, .count = 1}, output_.scalar_type());
+      const auto inputs = layer_inputs(use, hooks_.layer_outputs()[use.layer_output].shape, {.layout = {}, .count = 1},
+                                       output_.scalar_type());
       head.a = inputs[0].slice(0, 0, head.rows);
-      if (const auto& mask = tap_.sites()[use.site].mask; mask.defined() && mask[0].numel() == output_.size(1)) {
+      if (const auto& mask = hooks_.layer_outputs()[use.layer_output].mask;
+          mask.defined() && mask[0].numel() == output_.size(1)) {
         head.unpadded = mask.slice(0, 0, output_.size(0)).flatten();
       }
     }
@@ -156,23 +161,24 @@ std::optional<Head> Linearization::final_head() const {
 }
 
 Tensors Linearization::gradients(const Tensor& cotangent) const {
-  return gradients_at(targets_, edge_of(output_), cotangent, context_.tap.differentiable);
+  return gradients_at(targets_, edge_of(output_), cotangent, context_.hooks.differentiable);
 }
 
-std::vector<bool> Linearization::reached_sites() const {
+std::vector<bool> Linearization::reached_layer_outputs() const {
   return reachable(targets_, edge_of(output_));
 }
 
-Rows Linearization::rows_at(std::size_t site) const {
-  return {.layout = layouts_.empty() ? Layout{} : layouts_[site], .count = output_.size(0)};
+Rows Linearization::rows_at(std::size_t layer_output) const {
+  return {.layout = layouts_.empty() ? Layout{} : layouts_[layer_output], .count = output_.size(0)};
 }
 
 std::optional<std::size_t> Linearization::find_sweep_start(const Tensor& output) const {
-  const bool by_example = std::ranges::all_of(
-      tap_.uses(), [&](const Use& use) { return can_hold_examples(use, 0, std::ssize(tap_.sites()[use.site].shape)); });
+  const bool by_example = std::ranges::all_of(hooks_.uses(), [&](const Use& use) {
+    return can_hold_examples(use, 0, std::ssize(hooks_.layer_outputs()[use.layer_output].shape));
+  });
   const bool applies =
-      tap_.tape() != nullptr && by_example && dense_parameters_.empty() && output.dtype() == output_.dtype();
-  return applies ? tap_.tape()->step_of(output) : std::nullopt;
+      hooks_.tape() != nullptr && by_example && dense_parameters_.empty() && output.dtype() == output_.dtype();
+  return applies ? hooks_.tape()->step_of(output) : std::nullopt;
 }
 
 bool Linearization::separate() {
@@ -183,7 +189,7 @@ bool Linearization::separate() {
   std::vector<bool> reached;
   for (const auto& proved : proved_layouts_) {
     if (!proved && reached.empty()) {
-      reached = reached_sites();
+      reached = reached_layer_outputs();
     }
     if (!proved && reached[layouts.size()]) {
       return false;
@@ -199,9 +205,9 @@ bool Linearization::terms_are_local() const {
   if (!terms_are_local_) {
     auto shape = output_shape_;
     shape.front() = padded_rows_;
-    terms_are_local_ = tap_.flow() != nullptr && dense_parameters_.empty() &&
+    terms_are_local_ = hooks_.flow() != nullptr && dense_parameters_.empty() &&
                        (padded_rows_ == 1 || !layouts_.empty()) && !(context_.audit && context_.audit->keeps_apart()) &&
-                       proves_local_terms(tap_, layouts_, reached_sites(), context_.runner.form(), shape);
+                       proves_local_terms(hooks_, layouts_, reached_layer_outputs(), context_.runner.form(), shape);
   }
   return *terms_are_local_;
 }

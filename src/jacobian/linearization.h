@@ -30,7 +30,7 @@ struct Cost {
 
 /// One forward pass over a batch, kept so that vectors can be backpropagated from its output to the chosen weights.
 ///
-/// Fits and predictions get their Jacobians here: for_each runs the network under a Tap, and the visitor reads
+/// Fits and predictions get their Jacobians here: for_each runs the network under the LayerHooks, and the visitor reads
 /// output(), chooses Cotangents, and calls pull_back. The output is seen as [B, terms, C]: B examples, each with
 /// `terms` output vectors of C values.
 class Linearization {
@@ -43,7 +43,7 @@ class Linearization {
     double bytes = 1 << 28;     ///< Memory for one chunk of cotangents in pull_back.
     double gradient_bytes = 0;  ///< Further memory that pull_back's visitor needs for each gradient.
     double memo_bytes = 0;      ///< The most memory that Jacobian::memo may hold.
-    Tap::Options tap{};
+    LayerHooks::Options hooks{};
     /// For a lone example that is padded with copies of itself: leave the copies out of its blocks where the ops allow.
     /// Otherwise they stay, as further positions (Jacobian::copies).
     bool drops_padding = false;
@@ -77,11 +77,11 @@ class Linearization {
   /// for_each sees to that.
   Linearization(Context& context, const Tensors& inputs);
 
-  /// The network's output as [B, terms, C]. It keeps its graph only with Tap::Options::differentiable.
-  [[nodiscard]] Tensor output() const { return context_.tap.differentiable ? output_ : output_.detach(); }
+  /// The network's output as [B, terms, C]. It keeps its graph only with LayerHooks::Options::differentiable.
+  [[nodiscard]] Tensor output() const { return context_.hooks.differentiable ? output_ : output_.detach(); }
   /// The output's shape before it was arranged as [B, terms, C].
   [[nodiscard]] const Shape& output_shape() const { return output_shape_; }
-  [[nodiscard]] const Tap& tap() const { return tap_; }
+  [[nodiscard]] const LayerHooks& hooks() const { return hooks_; }
   [[nodiscard]] Context& context() const { return context_; }
   [[nodiscard]] const Tensors& inputs() const { return inputs_; }
   [[nodiscard]] Cost cost() const;
@@ -112,13 +112,13 @@ class Linearization {
   void pull_back(const Cotangents& cotangents, const std::function<void(const Jacobian&)>& visit,
                  std::int64_t group = 1);
 
-  /// Whether a gradient from the output reaches each of Tap::sites. Entries for the parameters that need plain autograd
-  /// follow those of the sites.
-  [[nodiscard]] std::vector<bool> reached_sites() const;
+  /// Whether a gradient from the output reaches each of LayerHooks::layer_outputs. Entries for the parameters that need
+  /// plain autograd follow those of the layer outputs.
+  [[nodiscard]] std::vector<bool> reached_layer_outputs() const;
 
  private:
   [[nodiscard]] bool ends_in_head(const Tensor& output) const;
-  [[nodiscard]] Rows rows_at(std::size_t site) const;
+  [[nodiscard]] Rows rows_at(std::size_t layer_output) const;
   [[nodiscard]] Tensors gradients(const Tensor& cotangent) const;
   [[nodiscard]] std::optional<std::size_t> find_sweep_start(const Tensor& output) const;
   /// Backpropagates `cotangents` [B, K, terms, C] in one sweep of the Tape. Gives each target's gradients in the form
@@ -131,18 +131,18 @@ class Linearization {
   Context& context_;
   Tensors inputs_;
   std::vector<Treatment> treatments_;
-  Tap tap_;
+  LayerHooks hooks_;
   std::int64_t padded_rows_;
   Shape output_shape_;
   Tensor output_;
   bool ends_in_head_ = false;
   bool has_head_ = false;
   std::optional<std::size_t> sweep_start_;  // the tape's step that made the output; empty if autograd is needed
-  std::vector<Edge> targets_;               // where gradients are taken: the sites, then dense_parameters_
+  std::vector<Edge> targets_;               // where gradients are taken: the layer outputs, then dense_parameters_
   std::vector<std::size_t> dense_parameters_;
   std::string obstacle_;
   std::vector<std::optional<Layout>> proved_layouts_;
-  std::vector<Layout> layouts_;  // one for each site; empty until separate() succeeds
+  std::vector<Layout> layouts_;  // one for each layer output; empty until separate() succeeds
   mutable std::optional<bool> terms_are_local_;
   std::int64_t pulled_columns_ = 0;
 };

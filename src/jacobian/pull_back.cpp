@@ -48,8 +48,8 @@ void Linearization::pull_back(const Cotangents& cotangents, const std::function<
 }
 
 Tensors Linearization::swept(const Tensor& cotangents) const {
-  auto stacked =
-      tap_.tape()->sweep(*sweep_start_, context_.runner.form().from_terms(cotangents, output_shape_), targets_.size());
+  auto stacked = hooks_.tape()->sweep(*sweep_start_, context_.runner.form().from_terms(cotangents, output_shape_),
+                                      targets_.size());
   for (auto& gradients : stacked) {
     gradients = gradients.defined() ? gradients.unsqueeze(2) : gradients;
   }
@@ -74,19 +74,20 @@ Tensors Linearization::backpropagated(const Tensor& cotangents) const {
 }
 
 Jacobian Linearization::assemble(const Tensors& stacked, bool row_for_each_term) const {
-  const auto sites = tap_.sites().size();
-  std::vector<std::vector<Share>> shares(tap_.leaves().size());
-  for (const auto& use : tap_.uses()) {
-    if (stacked[use.site].defined()) {
-      auto share = share_of(use, stacked[use.site], tap_.sites()[use.site], rows_at(use.site));
-      share.block = row_for_each_term ? by_position(share.block) : share.block;
-      shares[use.range.parameter].push_back(std::move(share));
+  const auto layer_outputs = hooks_.layer_outputs().size();
+  std::vector<std::vector<Contribution>> contributions(hooks_.leaves().size());
+  for (const auto& use : hooks_.uses()) {
+    if (stacked[use.layer_output].defined()) {
+      auto contribution = contribution_of(use, stacked[use.layer_output], hooks_.layer_outputs()[use.layer_output],
+                                          rows_at(use.layer_output));
+      contribution.block = row_for_each_term ? by_position(contribution.block) : contribution.block;
+      contributions[use.range.parameter].push_back(std::move(contribution));
     }
   }
   for (std::size_t i = 0; i < dense_parameters_.size(); ++i) {
-    if (const auto& values = stacked[sites + i]; values.defined()) {
+    if (const auto& values = stacked[layer_outputs + i]; values.defined()) {
       const auto block = Block::plain(values.reshape({1, values.size(1), -1}));
-      shares[dense_parameters_[i]].push_back(
+      contributions[dense_parameters_[i]].push_back(
           {.range = {.parameter = dense_parameters_[i], .offset = 0, .size = block.size}, .block = block});
     }
   }
@@ -94,8 +95,8 @@ Jacobian Linearization::assemble(const Tensors& stacked, bool row_for_each_term)
   Jacobian jacobian{.rows = output_.size(0) * (row_for_each_term ? output_.size(1) : 1),
                     .options = output_.options(),
                     .copies = layouts_.empty() ? padded_rows_ : 1};
-  for (const auto& piece : context_.selection.pieces) {
-    jacobian.blocks.push_back(block_of(piece, shares[piece.range.parameter]));
+  for (const auto& parameter_block : context_.selection.parameter_blocks) {
+    jacobian.blocks.push_back(block_of(parameter_block, contributions[parameter_block.range.parameter]));
   }
   return jacobian;
 }

@@ -1,2 +1,6 @@
 laplace_layer(likelihood USES jacobian SOURCES
-  binary_cross_entropy.cpp cross_entropy.cpp loss.cpp squared_error.cpp table.cpp targets.cpp totals.cpp)
+  loss.cpp table.cpp targets.cpp totals.cpp
+  binary/binary_cross_entropy.cpp
+  classification/cross_entropy.cpp
+  regression/squared_error.cpp
+  reward/item_pairs.cpp)

@@ -74,7 +74,7 @@ Tensor term_nll(Likelihood likelihood, const Forecast& forecast, const Targets& 
 
 std::int64_t cotangents_per_term(const Options& options, std::int64_t classes) {
   if (options.curvature == Curvature::ggn || options.curvature == Curvature::hessian) {
-    return classes - (has_one_class(term_likelihood(options.likelihood)) ? 1 : 0);
+    return classes - (has_one_class(scored_as(options.likelihood)) ? 1 : 0);
   }
   return options.curvature == Curvature::ef ? 1 : options.mc_samples;
 }

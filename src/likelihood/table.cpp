@@ -4,23 +4,31 @@
 #include <array>
 
 #include "core/text.h"
-#include "likelihood/binary_cross_entropy.h"
-#include "likelihood/cross_entropy.h"
-#include "likelihood/squared_error.h"
+#include "likelihood/binary/binary_cross_entropy.h"
+#include "likelihood/classification/cross_entropy.h"
+#include "likelihood/regression/squared_error.h"
+#include "likelihood/reward/item_pairs.h"
 
 namespace laplace::detail {
 
 const LikelihoodKind& kind_of(Likelihood likelihood) {
   using enum LikelihoodKind::Output;
-  static constexpr auto kinds = std::to_array<LikelihoodKind>({
+  static const auto kinds = std::to_array<LikelihoodKind>({
       {.likelihood = Likelihood::classification, .loss = &cross_entropy, .output = one_class},
-      {.likelihood = Likelihood::regression, .loss = &squared_error, .output = numbers, .has_noise = true},
+      {.likelihood = Likelihood::regression,
+       .loss = &squared_error,
+       .output = numbers,
+       .has_noise = true,
+       .without_classes = "in regression, use mean and total_variance"},
       {.likelihood = Likelihood::binary, .loss = &binary_cross_entropy, .output = independent_labels},
       {.likelihood = Likelihood::reward,
        .loss = &cross_entropy,
        .output = numbers,
-       .on_pairs = true,
-       .usual_structure = "full"},
+       .usual_structure = "full",
+       .examples = &item_pairs(),
+       .joined_likelihood = Likelihood::classification,
+       .joined_probit = Link::pairwise,
+       .without_classes = "give pairs of items, [N, 2, ...], or use mean and variance"},
   });
   const auto* found = std::ranges::find(kinds, likelihood, &LikelihoodKind::likelihood);
   if (found == kinds.end()) {

@@ -3,7 +3,10 @@
 #include <laplace/options.h>
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
+
+#include "jacobian/forward/example_form.h"
 
 namespace laplace::detail {
 
@@ -19,9 +22,17 @@ struct LikelihoodKind {
   Likelihood likelihood;
   const Loss* loss;
   Output output;
-  bool has_noise = false;  ///< The loss is divided by a noise variance σ², which is tuned.
-  bool on_pairs = false;   ///< An example is a pair of items, whose two scores act as the logits of two classes.
+  bool has_noise = false;                     ///< The loss is divided by a noise variance σ², which is tuned.
   std::string_view usual_structure = "kron";  ///< The structure to use when the options name none.
+
+  /// How a labelled example is made of the network's inputs. Predictions take either examples or single items.
+  const ExampleForm* examples = &single_items;
+  /// For examples of several items: the likelihood that scores their joined output, and the link that stands in for the
+  /// probit on it. `output` then describes a single item.
+  std::optional<Likelihood> joined_likelihood{};
+  Link joined_probit = Link::probit;
+  /// Ends the error for a call that asks for probabilities, when the output has no classes.
+  std::string_view without_classes = "use mean and variance";
 };
 
 /// Looks up the likelihood's row. Throws invalid_argument for a value that is not an enumerator of Likelihood.
@@ -33,21 +44,19 @@ inline bool has_one_class(Likelihood likelihood) {
 inline bool has_independent_labels(Likelihood likelihood) {
   return kind_of(likelihood).output == LikelihoodKind::Output::independent_labels;
 }
-/// Whether the network's own outputs are logits, of a softmax or of sigmoids. False for regression and for rewards.
+/// Whether the network's own outputs are logits, of a softmax or of sigmoids.
 inline bool has_classes(Likelihood likelihood) {
   return kind_of(likelihood).output != LikelihoodKind::Output::numbers;
 }
 inline bool has_noise(Likelihood likelihood) {
   return kind_of(likelihood).has_noise;
 }
-inline bool is_on_pairs(Likelihood likelihood) {
-  return kind_of(likelihood).on_pairs;
+inline const ExampleForm& examples_of(Likelihood likelihood) {
+  return *kind_of(likelihood).examples;
 }
-
-/// The likelihood by which labelled examples are scored: classification for pairs, whose label says which item won, and
-/// otherwise `likelihood` itself.
-inline Likelihood term_likelihood(Likelihood likelihood) {
-  return is_on_pairs(likelihood) ? Likelihood::classification : likelihood;
+/// The likelihood by which labelled examples are scored: `likelihood` itself, unless they join several items.
+inline Likelihood scored_as(Likelihood likelihood) {
+  return kind_of(likelihood).joined_likelihood.value_or(likelihood);
 }
 
 }  // namespace laplace::detail

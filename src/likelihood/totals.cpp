@@ -1,11 +1,29 @@
 #include "likelihood/totals.h"
 
+#include <array>
+
 #include "likelihood/table.h"
 
 namespace laplace::detail {
+namespace {
+
+constexpr std::array totals_members{&Totals::loss, &Totals::counts, &Totals::targets, &Totals::squares,
+                                    &Totals::correct};
+
+}  // namespace
+
+Totals Totals::on_host() const {
+  auto result = *this;
+  for (const auto member : totals_members) {
+    if ((this->*member).defined()) {
+      result.*member = (this->*member).reshape(-1).cpu();
+    }
+  }
+  return result;
+}
 
 void Totals::add(const Totals& other) {
-  for (const auto member : {&Totals::loss, &Totals::counts, &Totals::targets, &Totals::squares, &Totals::correct}) {
+  for (const auto member : totals_members) {
     if ((other.*member).defined()) {
       accumulate(this->*member, other.*member);
     }

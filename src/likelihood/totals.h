@@ -20,6 +20,8 @@ struct Totals {
 
   [[nodiscard]] Tensor mean_target() const { return targets / counts.clamp_min(1); }
 
+  /// The totals on the CPU, each as a vector.
+  [[nodiscard]] Totals on_host() const;
   void add(const Totals& other);
   [[nodiscard]] Record store() const;
   /// Reads what `store` wrote, onto the CPU. Throws invalid_file if an entry is missing or has the wrong size.

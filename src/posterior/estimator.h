@@ -10,9 +10,9 @@
 
 /// The interfaces through which a fit computes a structure's curvature H. In each pass over the data:
 ///
-///   1. The Fitter makes one Estimator for each worker thread.
-///   2. Each Estimator adds up the gradients of its batches.
-///   3. The partial sums of all threads, shards and processes are added together.
+///   1. The Fitter makes one Estimator for each worker thread, with empty CurvatureSums of its own.
+///   2. Each Estimator adds the gradients of its batches to those sums.
+///   3. The sums of all threads, shards and processes are added together.
 ///   4. Fitter::end_pass turns the total into a FittedCurvature, or asks for another pass.
 namespace laplace::detail {
 
@@ -31,7 +31,7 @@ struct FitBatch {
   bool& has_added;
 };
 
-/// Accumulates one thread's partial sums of the curvature during one pass. It may refer to the Fitter that made it.
+/// Adds one thread's batches to that thread's CurvatureSums. It may refer to the Fitter that made it.
 class Estimator {
  public:
   Estimator() = default;
@@ -47,9 +47,8 @@ class Estimator {
   /// Adds a batch whose Jacobian is that of a last layer, from the layer's inputs and with no backward pass. Called
   /// only if StructureKind::takes_head is set.
   virtual void add_head(const Head& /*head*/, const Cotangents& /*root*/) { lacks("Estimator::add_head"); }
-  /// Hands over the partial sums; call it once. They must not be averaged, since Record::add combines those of all
-  /// estimators.
-  virtual Record take_sums() = 0;
+  /// Called after the last batch. An estimator that sums in a form of its own converts that into its sums here.
+  virtual void finish() {}
 };
 
 /// A structure while it is being fitted. It lives through all of the structure's passes, and holds what they have
@@ -61,11 +60,13 @@ class Fitter {
   Fitter& operator=(const Fitter&) = delete;
   virtual ~Fitter() = default;
 
-  /// Makes an empty Estimator for the current pass. May be called from several threads at once.
-  [[nodiscard]] virtual std::unique_ptr<Estimator> estimator() const = 0;
-  /// Takes the total sums of a pass, on the fit's device. Returns the finished curvature, or null to ask for another
-  /// pass.
-  virtual std::shared_ptr<const FittedCurvature> end_pass(Record sums, Notes& notes) = 0;
+  /// Makes the sums of the current pass, all zero. May be called from several threads at once.
+  [[nodiscard]] virtual std::unique_ptr<CurvatureSums> empty_sums() const = 0;
+  /// Makes an Estimator that adds to `sums`, which came from empty_sums and outlive it. May be called from several
+  /// threads at once.
+  [[nodiscard]] virtual std::unique_ptr<Estimator> estimator(CurvatureSums& sums) const = 0;
+  /// Takes the sums over all the data. Returns the finished curvature, or null to ask for another pass.
+  virtual std::shared_ptr<const FittedCurvature> end_pass(CurvatureSums& sums, Notes& notes) = 0;
 
   /// Saves what earlier passes found, for a checkpoint or another process. A single-pass structure needs none.
   [[nodiscard]] virtual Record state() const { return {}; }

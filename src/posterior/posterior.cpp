@@ -21,7 +21,7 @@ Tensor drawn_offsets(const Posterior& posterior, std::int64_t weights, std::uint
                      std::int64_t count) {
   const auto root = posterior.covariance_root();
   const auto width = root.defined() ? root.size(0) : weights;
-  return posterior.colour(Random{.seed = seed, .stream = Stream::weights}.normal(first, count, width));
+  return posterior.times_root(Random{.seed = seed, .stream = Stream::weights}.normal(first, count, width));
 }
 
 Tensor matrix_of(const Eigenpairs& pairs) {

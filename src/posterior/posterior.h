@@ -11,13 +11,14 @@
 #include "core/record.h"
 #include "jacobian/block.h"
 #include "posterior/precision.h"
+#include "posterior/sums.h"
 
 /// The two results that every structure provides. A fit ends with a FittedCurvature H, from which tuning gets log
 /// determinants. Adding a prior gives a Posterior, with the precision P = scale · H + prior, from which predictions get
 /// variances. estimator.h has the interfaces that compute H.
 ///
-/// |θ| is the number of chosen weights. A vector over them lists the Selection's parameter blocks (pieces) in order. A
-/// Jacobian holds R × K gradients: K for each of R examples, or of R output vectors.
+/// |θ| is the number of chosen weights. A vector over them lists the Selection's parameter blocks in
+/// order. A Jacobian holds R × K gradients: K for each of R examples, or of R output vectors.
 namespace laplace::detail {
 
 /// Factors on the prior precision, for each of which a variance is wanted. Held-out tuning tries many in one pass.
@@ -78,7 +79,7 @@ class Posterior {
   [[nodiscard]] virtual Tensor head_variance_at(const Head& head, const Tensor& outputs, Multipliers multipliers) const;
   /// Whether the parameter blocks are independent under this posterior. If so, the head_* methods also work when other
   /// layers are chosen, and give the last layer's contribution to the variance.
-  [[nodiscard]] virtual bool separates_pieces() const { return false; }
+  [[nodiscard]] virtual bool separates_blocks() const { return false; }
   /// Whether a last layer's outputs are independent, so that head_covariance is diagonal.
   [[nodiscard]] virtual bool separates_outputs() const { return false; }
 
@@ -88,7 +89,7 @@ class Posterior {
 
   /// Turns standard normal `noise` into zero-mean samples [S, |θ|] with covariance P⁻¹, the inverse of whitening.
   /// `noise` is [S, |θ|], or [S, K] if covariance_root is defined.
-  [[nodiscard]] virtual Tensor colour(const Tensor& noise) const = 0;
+  [[nodiscard]] virtual Tensor times_root(const Tensor& noise) const = 0;
   /// P⁻¹ v for each row v of `vectors` [S, |θ|].
   [[nodiscard]] virtual Tensor solve(const Tensor& vectors) const = 0;
   /// The squared Mahalanobis length vᵀ P v of each row v of `vectors` [S, |θ|]: [S].
@@ -128,9 +129,9 @@ class FittedCurvature {
   /// Estimate of the absolute rounding error in H's smallest eigenvalues, or 0 if it cannot matter. The user is warned
   /// if it outweighs the prior precision.
   [[nodiscard]] virtual double rounding() const { return 0; }
-  /// Rebuilds the sums that Fitter::end_pass received, so that an update can add more data to them. Required of a
+  /// Adds the sums that this curvature was made from to `sums`, which are those of an update's new rows. Required of a
   /// structure that takes a single pass.
-  [[nodiscard]] virtual Record sums() const { lacks("FittedCurvature::sums"); }
+  virtual void add_to(CurvatureSums& /*sums*/) const { lacks("FittedCurvature::add_to"); }
   /// For a structure that holds samples, the prior and noise that they were drawn under; it can give only that
   /// posterior precision and its multiples. Null for any other structure.
   [[nodiscard]] virtual const Hyperprior* drawn_under() const { return nullptr; }

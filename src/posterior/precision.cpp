@@ -7,24 +7,24 @@
 namespace laplace::detail {
 
 Precision Precision::uniform(const Selection& selection, double value) {
-  return {.per_piece = std::vector(selection.pieces.size(), value)};
+  return {.per_block = std::vector(selection.parameter_blocks.size(), value)};
 }
 
 Precision Precision::of_weights(const Selection& selection, const Tensor& values) {
   Precision result{.per_weight = values};
-  for (const auto& part : split_by_piece(values, selection)) {
-    result.per_piece.push_back(part.log().mean().exp().item<double>());
+  for (const auto& part : split_by_block(values, selection)) {
+    result.per_block.push_back(part.log().mean().exp().item<double>());
   }
   return result;
 }
 
 bool Precision::is_uniform() const {
-  return !per_weight.defined() && std::ranges::adjacent_find(per_piece, std::not_equal_to()) == per_piece.end();
+  return !per_weight.defined() && std::ranges::adjacent_find(per_block, std::not_equal_to()) == per_block.end();
 }
 
 Precision Precision::scaled(double factor) const {
-  Precision result{.per_piece = per_piece, .per_weight = per_weight.defined() ? per_weight * factor : Tensor()};
-  for (auto& value : result.per_piece) {
+  Precision result{.per_block = per_block, .per_weight = per_weight.defined() ? per_weight * factor : Tensor()};
+  for (auto& value : result.per_block) {
     value *= factor;
   }
   return result;
@@ -32,20 +32,20 @@ Precision Precision::scaled(double factor) const {
 
 double Precision::mean_log(const Selection& selection) const {
   double sum = 0;
-  for (std::size_t i = 0; i < per_piece.size(); ++i) {
-    sum += static_cast<double>(selection.pieces[i].count()) * std::log(per_piece[i]);
+  for (std::size_t i = 0; i < per_block.size(); ++i) {
+    sum += static_cast<double>(selection.parameter_blocks[i].count()) * std::log(per_block[i]);
   }
   return sum / static_cast<double>(selection.count());
 }
 
-Tensors Precision::by_piece(const Selection& selection) const {
-  return per_weight.defined() ? split_by_piece(per_weight, selection) : at::tensor(per_piece, at::kDouble).split(1);
+Tensors Precision::by_block(const Selection& selection) const {
+  return per_weight.defined() ? split_by_block(per_weight, selection) : at::tensor(per_block, at::kDouble).split(1);
 }
 
 Tensor Precision::by_weight(const Selection& selection) const {
-  auto parts = by_piece(selection);
+  auto parts = by_block(selection);
   for (std::size_t i = 0; i < parts.size(); ++i) {
-    parts[i] = parts[i].expand(selection.pieces[i].count());
+    parts[i] = parts[i].expand(selection.parameter_blocks[i].count());
   }
   return at::cat(parts);
 }
@@ -53,7 +53,7 @@ Tensor Precision::by_weight(const Selection& selection) const {
 namespace {
 
 Tensor log_ratios(const Hyperprior& a, const Hyperprior& b) {
-  return (at::tensor(a.prior.per_piece, at::kDouble) / at::tensor(b.prior.per_piece, at::kDouble)).log() -
+  return (at::tensor(a.prior.per_block, at::kDouble) / at::tensor(b.prior.per_block, at::kDouble)).log() -
          std::log(a.scale / b.scale);
 }
 
@@ -71,7 +71,7 @@ bool Hyperprior::is_multiple_of(const Hyperprior& other) const {
 
 Record Hyperprior::store() const {
   Record record;
-  record.put("precision", prior.per_piece);
+  record.put("precision", prior.per_block);
   record.put_real("sigma", sigma);
   record.put_real("scale", scale);
   return record;
@@ -86,10 +86,10 @@ Hyperprior Hyperprior::read(const Record& record, const Selection& selection) {
 
 Precision read_precision(const Record& record, const Selection& selection) {
   const auto& values = record.reals("precision");
-  record.require(values.size() == selection.pieces.size() &&
+  record.require(values.size() == selection.parameter_blocks.size() &&
                      std::ranges::all_of(values, [](double value) { return value > 0 && value <= DBL_MAX; }),
                  "precision");
-  return {.per_piece = values};
+  return {.per_block = values};
 }
 
 }  // namespace laplace::detail

@@ -9,9 +9,9 @@
 namespace laplace::detail {
 
 /// The diagonal precision of the Gaussian prior over the chosen weights θ. It has one value for each parameter block
-/// (Piece) of a Selection, or one for each weight.
+/// of a Selection, or one for each weight.
 struct Precision {
-  std::vector<double> per_piece{};  ///< One value for each block: its geometric mean, if `per_weight` is defined.
+  std::vector<double> per_block{};  ///< One value for each block: its geometric mean, if `per_weight` is defined.
   Tensor per_weight{};              ///< float64 [|θ|] on the CPU, block after block; or undefined.
 
   static Precision uniform(const Selection& selection, double value);
@@ -23,7 +23,7 @@ struct Precision {
   /// Mean of log(precision) over all the weights.
   [[nodiscard]] double mean_log(const Selection& selection) const;
   /// One float64 tensor for each block: [1] if its weights share a precision, or else [weights in the block].
-  [[nodiscard]] Tensors by_piece(const Selection& selection) const;
+  [[nodiscard]] Tensors by_block(const Selection& selection) const;
   /// The precision of every weight: float64 [|θ|].
   [[nodiscard]] Tensor by_weight(const Selection& selection) const;
 };

@@ -1,14 +1,12 @@
 #include "posterior/products_fit.h"
 
-#include "posterior/running_sum.h"
-
 namespace laplace::detail {
 namespace {
 
 class ProductEstimator : public Estimator {
  public:
-  ProductEstimator(Tensor vectors, bool is_hessian)
-      : vectors_(std::move(vectors)), is_hessian_(is_hessian), sum_(vectors_.sizes().vec(), vectors_.options()) {}
+  ProductEstimator(Tensor vectors, bool is_hessian, RunningSum& sum)
+      : vectors_(std::move(vectors)), is_hessian_(is_hessian), sum_(sum) {}
 
   void add_batch(const FitBatch& batch) override {
     if (!is_hessian_) {
@@ -27,69 +25,32 @@ class ProductEstimator : public Estimator {
 
   void add(const Jacobian& jacobian) override { sum_.next().add_(gram_times(jacobian, vectors_)); }
 
-  Record take_sums() override {
-    Record sums;
-    sums.put("products", sum_.take());
-    return sums;
-  }
-
  private:
   Tensor vectors_;
   bool is_hessian_;
-  RunningSum sum_;
-};
-
-/// Sums the Hessian, or its diagonal, a row at a time: one Hessian-vector product for each weight.
-class HessianEstimator : public Estimator {
- public:
-  HessianEstimator(const FitSetup& setup, bool is_diagonal)
-      : setup_(setup),
-        is_diagonal_(is_diagonal),
-        sum_(Shape(is_diagonal ? 1 : 2, setup.selection->count()), setup.options) {}
-
-  void add_batch(const FitBatch& batch) override {
-    const auto times = hessian_operator(batch.linearization, batch.loss);
-    batch.has_added = true;
-    const auto& sum = sum_.next();
-    for (std::int64_t i = 0; i < sum.size(0); ++i) {
-      const auto unit = at::zeros({sum.size(0)}, setup_.options);
-      unit[i].fill_(1);
-      const auto row = times(unit);
-      sum[i].add_(is_diagonal_ ? row[i] : row);
-    }
-  }
-
-  Record take_sums() override {
-    Record sums;
-    if (!is_diagonal_) {
-      sums.put("matrix", sum_.take());
-      return sums;
-    }
-    const auto parts = split_by_piece(sum_.take(), *setup_.selection);
-    for (std::size_t i = 0; i < parts.size(); ++i) {
-      sums.put(text("{}/diagonal", i), parts[i]);
-    }
-    return sums;
-  }
-
- private:
-  const FitSetup& setup_;
-  bool is_diagonal_;
-  RunningSum sum_;
+  RunningSum& sum_;
 };
 
 }  // namespace
 
-std::unique_ptr<Estimator> product_estimator(const FitSetup& setup, const Tensor& vectors) {
-  return std::make_unique<ProductEstimator>(vectors, setup.is_hessian);
+std::unique_ptr<SingleSum> empty_products(const Tensor& vectors) {
+  return std::make_unique<SingleSum>("products", RunningSum(vectors.sizes().vec(), vectors.options()));
 }
 
-std::unique_ptr<Estimator> hessian_estimator(const FitSetup& setup) {
-  return std::make_unique<HessianEstimator>(setup, false);
+std::unique_ptr<Estimator> product_estimator(const FitSetup& setup, const Tensor& vectors, RunningSum& sum) {
+  return std::make_unique<ProductEstimator>(vectors, setup.is_hessian, sum);
 }
 
-std::unique_ptr<Estimator> hessian_diagonal_estimator(const FitSetup& setup) {
-  return std::make_unique<HessianEstimator>(setup, true);
+void HessianEstimator::add_batch(const FitBatch& batch) {
+  const auto times = hessian_operator(batch.linearization, batch.loss);
+  batch.has_added = true;
+  const auto& sum = sum_.next();
+  for (std::int64_t i = 0; i < sum.size(0); ++i) {
+    const auto unit = at::zeros({sum.size(0)}, batch.linearization.context().runner.options());
+    unit[i].fill_(1);
+    const auto row = times(unit);
+    sum[i].add_(sum.dim() == 1 ? row[i] : row);
+  }
 }
 
 void report_negative(const Tensor& values, std::string_view what, const FitSetup& setup, Notes& notes) {

@@ -4,8 +4,12 @@
 #include <array>
 
 #include "posterior/blockwise/blockwise.h"
+#include "posterior/diag/diag.h"
 #include "posterior/ekfac/ekfac.h"
+#include "posterior/full/full.h"
 #include "posterior/gp/gp.h"
+#include "posterior/kron/kron.h"
+#include "posterior/lowrank/lowrank.h"
 #include "posterior/sampled/sampled.h"
 #include "posterior/spectral/spectral.h"
 
@@ -19,10 +23,6 @@ std::shared_ptr<const FittedCurvature> read_blockwise(const Record& record,
   return blockwise_curvature(std::move(blocks), std::move(selection), Kind);
 }
 
-bool has_factors(const Piece& piece) {
-  return is_factored(piece, Blocks::kronecker);
-}
-
 }  // namespace
 
 std::span<const StructureKind> structure_kinds() {
@@ -32,8 +32,8 @@ std::span<const StructureKind> structure_kinds() {
        .takes_head = true,
        .takes_economy = true,
        .takes_sampled_root = true,
-       .footprint = [](const FitSetup& setup) { return blockwise_footprint(setup, Blocks::kronecker); },
-       .fitter = [](const FitSetup& setup) { return blockwise_fitter(setup, Blocks::kronecker); },
+       .footprint = kron_footprint,
+       .fitter = kron_fitter,
        .read = read_blockwise<Blocks::kronecker>,
        .applies_to = has_factors},
       {.name = "ekfac",
@@ -51,8 +51,8 @@ std::span<const StructureKind> structure_kinds() {
        .takes_head = true,
        .takes_hessian = true,
        .takes_sampled_root = true,
-       .footprint = [](const FitSetup& setup) { return blockwise_footprint(setup, Blocks::diagonal); },
-       .fitter = [](const FitSetup& setup) { return blockwise_fitter(setup, Blocks::diagonal); },
+       .footprint = diag_footprint,
+       .fitter = diag_fitter,
        .read = read_blockwise<Blocks::diagonal>},
       {.name = "full",
        .takes_prior_per_weight = true,

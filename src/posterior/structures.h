@@ -14,10 +14,10 @@ namespace laplace::detail {
 struct StructureKind {
   std::string_view name;
   std::string_view size_name{};  ///< What Structure::size() means, such as "rank"; empty if it is unused.
-  bool several_passes = false;   ///< The fit reads the data more than once. If false, FittedCurvature::sums must work.
-  bool on_subset = false;        ///< Fitted on Structure::size() random rows, whose gradients are kept and not summed.
-  bool stands_alone = false;     ///< Cannot be one group of a Mix with several.
-  bool whole_layers = false;     ///< Needs whole weight matrices, so it cannot serve a subnetwork.
+  bool several_passes = false;  ///< The fit reads the data more than once. If false, FittedCurvature::add_to must work.
+  bool on_subset = false;       ///< Fitted on Structure::size() random rows, whose gradients are kept and not summed.
+  bool stands_alone = false;    ///< Cannot be one group of a Mix with several.
+  bool whole_layers = false;    ///< Needs whole weight matrices, so it cannot serve a subnetwork.
   bool takes_prior_per_weight = false;  ///< Accepts a different prior precision for each weight.
   bool takes_head = false;              ///< Implements Estimator::add_head.
   bool takes_hessian = false;           ///< Accepts FitSetup::is_hessian.
@@ -33,7 +33,7 @@ struct StructureKind {
   std::shared_ptr<const FittedCurvature> (*read)(const Record& record,
                                                  std::shared_ptr<const Selection> selection) = nullptr;
   /// Whether a parameter block really gets this structure, and does not fall back to `diag`. Null means that all do.
-  bool (*applies_to)(const Piece& piece) = nullptr;
+  bool (*applies_to)(const ParameterBlock& parameter_block) = nullptr;
 };
 
 std::span<const StructureKind> structure_kinds();

@@ -25,8 +25,9 @@ Method fast_method(const Cost& cost, const Posterior& posterior, bool has_one_cl
 const WeightDraws& FastMoments::draws_without(const std::optional<Head>& head,
                                               const Linearization::Context& context) const {
   const std::scoped_lock lock(mutex_);
-  const auto pieces = head.value_or(Head());
-  return draws_.try_emplace({pieces.weight, pieces.bias}, posterior_, context, head, seed_, bytes_).first->second;
+  const auto parameter_blocks = head.value_or(Head());
+  return draws_.try_emplace({parameter_blocks.weight, parameter_blocks.bias}, posterior_, context, head, seed_, bytes_)
+      .first->second;
 }
 
 /// The variances that the weights outside the head give to `cotangents` [B, terms, K, C]: [M, B, terms or 1, K].
@@ -71,7 +72,7 @@ FastMoments::Share FastMoments::of_head(const Run& run, const Request& request) 
                       .unflatten(1, rows_and_terms)};
   if (request.with_independent_variance) {  // scaled, so that independent logits give the lead its true variance
     const auto output = run.linearization.output();
-    const auto sizes = piece_counts(run.linearization.context().selection);
+    const auto sizes = block_counts(run.linearization.context().selection);
     const auto wanted = posterior_->variance(pulled_to_head(head, run.lead, sizes), multipliers);
     auto squares = run.listed(run.lead).square();
     if (run.classes.defined()) {
@@ -133,7 +134,7 @@ Moments FastMoments::of(Linearization::Context& context, const Tensors& inputs, 
     output_shape[0] = inputs.front().size(0);
     const auto whole_head = posterior_->takes_head() ? linearization.head() : std::nullopt;
     const Run run{.linearization = linearization,
-                  .head = posterior_->separates_pieces() ? linearization.final_head() : whole_head,
+                  .head = posterior_->separates_blocks() ? linearization.final_head() : whole_head,
                   .classes = request.labels
                                  ? shortlist(mean, request.labels(output_shape).narrow(0, first_row, mean.size(0)))
                                  : Tensor(),

@@ -120,7 +120,7 @@ Tensor independent_information(const LogitGaussian& gaussian, const Draws& draws
 
 void require_link(Link link, Likelihood likelihood) {
   const bool needs_softmax = link == Link::bridge || link == Link::bridge_norm || link == Link::centred;
-  const bool has_no_link = !has_classes(term_likelihood(likelihood));
+  const bool has_no_link = !has_classes(scored_as(likelihood));
   if ((has_no_link && link != Link::probit) || (!has_one_class(likelihood) && needs_softmax)) {
     fail(ErrorCode::invalid_argument, "the {} link does not apply to the {} likelihood; {}", to_string(link),
          to_string(likelihood), has_no_link ? "give no link" : "use probit or mc");

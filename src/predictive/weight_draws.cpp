@@ -57,8 +57,8 @@ WeightDraws::WeightDraws(std::shared_ptr<const Posterior> posterior, const Linea
                          const std::optional<Head>& head, std::uint64_t seed, double bytes)
     : posterior_(std::move(posterior)), selection_(context.selection), seed_(seed) {
   if (head) {
-    still_pieces_ = {head->weight, head->bias};
-    std::erase(still_pieces_, -1);
+    still_blocks_ = {head->weight, head->bias};
+    std::erase(still_blocks_, -1);
   }
   const auto& runner = context.runner;
   const auto dtype = runner.options().dtype().toScalarType();
@@ -79,9 +79,9 @@ Tensor WeightDraws::offsets_of(std::int64_t number) const {
     return kept_[number].offsets;
   }
   auto offsets = drawn_offsets(*posterior_, selection_.count(), seed_, number, 1);
-  const auto pieces = split_by_piece(offsets, selection_);
-  for (const auto piece : still_pieces_) {
-    pieces[piece].zero_();
+  const auto parameter_blocks = split_by_block(offsets, selection_);
+  for (const auto parameter_block : still_blocks_) {
+    parameter_blocks[parameter_block].zero_();
   }
   return offsets;
 }
@@ -89,7 +89,7 @@ Tensor WeightDraws::offsets_of(std::int64_t number) const {
 Tensors WeightDraws::moved_by(const Runner& runner, const Tensor& offsets, double step) const {
   const auto& parameters = runner.parameters();
   const auto weights = selection_.weights(parameters, runner.options().dtype().toScalarType()).add_(offsets[0], step);
-  return selection_.substitutes(parameters, split_by_piece(weights, selection_));
+  return selection_.substitutes(parameters, split_by_block(weights, selection_));
 }
 
 Tensor WeightDraws::by_autograd(Linearization::Context& context, const Tensors& inputs, Products products) const {
@@ -115,7 +115,7 @@ Tensor WeightDraws::by_autograd(Linearization::Context& context, const Tensors& 
 Tensor WeightDraws::second_moments(const Linearization& whole, Products products) const {
   auto& context = whole.context();
   const auto& runner = context.runner;
-  if (context.tap.differentiable || runner.is_low_precision()) {
+  if (context.hooks.differentiable || runner.is_low_precision()) {
     return by_autograd(context, whole.inputs(), products);
   }
   const auto change = [&](const Tensors& moved) {

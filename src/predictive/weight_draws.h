@@ -50,7 +50,7 @@ class WeightDraws {
 
   std::shared_ptr<const Posterior> posterior_;
   Selection selection_;
-  Shape still_pieces_;  // parameter blocks that are held fixed
+  Shape still_blocks_;  // parameter blocks that are held fixed
   std::uint64_t seed_;
   double step_ = 0;  // ε
   std::vector<Draw> kept_;

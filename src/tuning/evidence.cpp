@@ -121,11 +121,11 @@ double curvature_scale(double sigma, double sigma_power, double temperature) {
 }
 
 double Evidence::at(const Precision& prior, double sigma) const {
-  const auto precisions = prior.by_piece(selection);
+  const auto precisions = prior.by_block(selection);
   double penalty = 0;
   for (std::size_t i = 0; i < offsets.size(); ++i) {
     penalty += prior.per_weight.defined() ? squared_norm(offsets[i], precisions[i])
-                                          : squared_norm(offsets[i]) * prior.per_piece[i];
+                                          : squared_norm(offsets[i]) * prior.per_block[i];
   }
   return log_likelihood(*this, sigma) - (0.5 * (curvature.log_det(prior, scale(sigma)) + penalty));
 }
@@ -142,14 +142,14 @@ Tuned maximise_evidence(const Evidence& evidence, const Tuning& tuning, const st
     const auto residual = std::sqrt(2 * evidence.loss / (evidence.target_values * evidence.temperature));
     tuned.sigma = std::clamp(residual, 1 / largest_tuned_value, largest_tuned_value);
   }
-  auto groups = Shape(evidence.selection.pieces.size(), 0);
+  auto groups = Shape(evidence.selection.parameter_blocks.size(), 0);
   auto free = at::tensor({tuning.prior_precision ? 0 : 1, tunes_noise ? 1 : 0}).to(at::kBool);
   const Objective scalar(evidence, groups);
-  auto point = scalar.at(at::tensor({tuned.prior.per_piece.front(), tuned.sigma}, at::kDouble).log());
+  auto point = scalar.at(at::tensor({tuned.prior.per_block.front(), tuned.sigma}, at::kDouble).log());
   bool converged = minimise(scalar, point, free);
 
   if (tuning.prior == PriorKind::layerwise && layer_names.size() > 1) {
-    groups = evidence.selection.layer_of_pieces();
+    groups = evidence.selection.parameter_of_blocks();
     const Objective layerwise(evidence, groups);
     point = layerwise.at(at::cat({point.x[0].expand(std::ssize(layer_names)), point.x.slice(0, 1)}));
     // The data say nothing about an unused layer, whose precision would sink without end. It keeps the common one.
@@ -164,7 +164,7 @@ Tuned maximise_evidence(const Evidence& evidence, const Tuning& tuning, const st
   const auto values = to_vector<double>(point.x.exp());
   tuned.sigma = tunes_noise ? values.back() : tuned.sigma;
   for (std::size_t i = 0; i < groups.size() && !tuning.prior_precision; ++i) {
-    tuned.prior.per_piece[i] = values[groups[i]];
+    tuned.prior.per_block[i] = values[groups[i]];
   }
   return tuned;
 }

@@ -1,10 +1,10 @@
 #include <gtest/gtest.h>
 
 #include "fixtures/folder.h"
-#include "second_device.h"
 #include "support/crossing.h"
 #include "support/expect.h"
 #include "support/scratch.h"
+#include "support/second_device.h"
 #include "support/zoo.h"
 
 namespace laplace::test {

@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
 #include "fixtures/folder.h"
-#include "second_device.h"
 #include "support/expect.h"
 #include "support/scratch.h"
+#include "support/second_device.h"
 #include "support/zoo.h"
 
 namespace laplace::test {

@@ -91,6 +91,7 @@ GIVES(Network::load("path", "output"), Network);
 
 // prediction.h
 static_assert(std::copyable<Prediction>);
+GIVES(a<Prediction>().has_classes(), bool);
 GIVES(a<Prediction>().mean(), Tensor);
 GIVES(a<Prediction>().variance(), Tensor);
 GIVES(a<Prediction>().covariance(), Tensor);

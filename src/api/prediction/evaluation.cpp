@@ -118,7 +118,7 @@ Curve spectrum_curve(const Session& session) {
 Evaluation Laplace::evaluate(const Data& data, const std::optional<Data>& unfamiliar,
                              const PredictOptions& options) const {
   return detail::guarded([&] {
-    const Session session(*state_, Session::Example::pair);
+    const Session session(*state_, Session::Rows::examples);
     const auto likelihood = session.likelihood();
     auto whole = options;  // the scores need every class
     whole.top = 0;

@@ -46,11 +46,8 @@ Tensor term_probs(const Predicted& fields) {
   if (fields.top_class.defined()) {
     return for_each_class(fields, &Predicted::logits, "value for every class");
   }
-  return detail::probabilities(
-      fields.likelihood,
-      present(fields.logits, "classes",
-              detail::is_on_pairs(fields.likelihood) ? "give pairs of items, [N, 2, ...], or use mean and variance"
-                                                     : "in regression, use mean and total_variance"));
+  return detail::probabilities(fields.likelihood,
+                               present(fields.logits, "classes", detail::kind_of(fields.likelihood).without_classes));
 }
 
 /// Whether PredictOptions::top was used on a softmax, so that class, confidence and entropy come from the kept tensors.
@@ -71,6 +68,10 @@ Tensor with_noise(const Predicted& fields) {
 }
 
 }  // namespace
+
+bool Prediction::has_classes() const {
+  return detail::has_classes(fields_->likelihood);
+}
 
 at::Tensor Prediction::mean() const {
   return as_output(*fields_, for_each_class(asked(*fields_, "mean"), &Predicted::mean, "mean"));

@@ -16,7 +16,7 @@ namespace {
 /// The bytes that a worker needs to try several priors at once: the variances of the largest parameter block's weights
 /// for each multiplier, or just two such vectors if that block is in the last layer.
 double trial_bytes(const Fit& fit, Multipliers multipliers) {
-  const auto& largest = *std::ranges::max_element(fit.selection->pieces, {}, &Piece::count);
+  const auto& largest = *std::ranges::max_element(fit.selection->parameter_blocks, {}, &ParameterBlock::count);
   return 8 * static_cast<double>(largest.count()) * static_cast<double>(largest.in_last_layer ? 2 : multipliers.size());
 }
 
@@ -179,7 +179,7 @@ Job session_job(const Session& session, const Workload& workload, std::function<
     context.bytes = slice.bytes;
     context.gradient_bytes = demand.gradient_bytes;
     context.memo_bytes = session.budget() / 4 / static_cast<double>(shared->contexts.size());
-    context.tap.differentiable = demand.differentiable;
+    context.hooks.differentiable = demand.differentiable;
     const auto inputs =
         session.fit.inputs.adapt(slice.batch.inputs, session.runner, slice.first_row, demand.differentiable);
     return work({.context = context, .inputs = inputs, .slice = slice});
@@ -191,7 +191,7 @@ Job session_job(const Session& session, const Workload& workload, std::function<
           .check_header = check_header,
           .schedule = schedule,
           .work = run,
-          .on_rest = [&session, shared](std::int64_t rows_done) {
+          .after_round = [&session, shared](std::int64_t rows_done) {
             session.fit.audit->report(shared->notes);
             shared->notice.observe(rows_done, shared->notes);
           }};
@@ -301,13 +301,13 @@ Job prediction_job(const Session& session, const Workload& workload, const Predi
 }
 
 Job job_for_any_examples(Session& session, const std::function<Job()>& make) {
-  if (!is_on_pairs(session.fit.likelihood)) {
+  if (!session.can_join_items()) {
     return make();
   }
   const auto job = std::make_shared<Job>();
   const auto schedule = [&session, make, job](const Slice& sample) {
     if (!job->schedule) {
-      session.runner.take_pairs(session.fit.inputs.holds_pairs(sample.batch.inputs));
+      session.match(sample.batch.inputs);
       *job = make();
     }
     return job->schedule(sample);
@@ -315,7 +315,7 @@ Job job_for_any_examples(Session& session, const std::function<Job()>& make) {
   return {.stage = "predict",
           .schedule = schedule,
           .work = [job](const Slice& slice) { return job->work(slice); },
-          .on_rest = [job](std::int64_t rows_done) { job->on_rest(rows_done); }};
+          .after_round = [job](std::int64_t rows_done) { job->after_round(rows_done); }};
 }
 
 }  // namespace laplace::detail

@@ -77,8 +77,8 @@ Job moments_job(const Session& session, const Workload& workload, const MomentsW
 Job prediction_job(const Session& session, const Workload& workload, const PredictOptions& options,
                    std::function<Delivery(const Prepared&, Predicted)> use);
 
-/// The job that `make` returns. Under the reward likelihood, `make` is called only once the first rows have shown
-/// whether the data holds single items or pairs, and the session has been set to match.
+/// The job that `make` returns. If the rows could be either items or examples of several items, `make` is called only
+/// once the first rows have shown which, and the session has been set to match.
 Job job_for_any_examples(Session& session, const std::function<Job()>& make);
 
 }  // namespace laplace::detail

@@ -66,7 +66,7 @@ Tensor network_samples(const Session& session, const Inputs& inputs, const Tenso
       Tensors samples;
       for (const auto& sample : weights.unbind(0)) {
         samples.push_back(session.runner.run(
-            plain.inputs(), selection.substitutes(session.runner.parameters(), split_by_piece(sample, selection))));
+            plain.inputs(), selection.substitutes(session.runner.parameters(), split_by_block(sample, selection))));
       }
       parts.push_back(at::stack(samples));
     });
@@ -115,7 +115,7 @@ at::Tensor Laplace::log_density(const at::Tensor& weights) const {
            weights.defined() ? detail::shape_text(weights.sizes()) : "of nothing", selection.count());
     }
     const auto rows = weights.to(session.runner.device()).reshape({-1, selection.count()});
-    const auto norms = session.posterior()->squared_norms(selection.to_piece_order(rows) - trained_weights(session));
+    const auto norms = session.posterior()->squared_norms(selection.to_block_order(rows) - trained_weights(session));
     const auto constant =
         session.fitted.log_det() - (static_cast<double>(selection.count()) * std::log(2 * std::numbers::pi));
     return (0.5 * (constant - norms)).reshape(weights.sizes().slice(0, weights.dim() - 1));

@@ -8,8 +8,8 @@
 #include "fit/driver.h"
 #include "fit/records/identity.h"
 #include "fit/records/options_record.h"
+#include "fit/records/pass_sums.h"
 #include "fit/records/value_records.h"
-#include "fit/summing.h"
 #include "linalg/linalg.h"
 
 // A fit in parts, each in a file of its own.
@@ -87,16 +87,16 @@ void Laplace::fit_shard(const Data& data, const std::filesystem::path& path) con
   detail::guarded([&] {
     detail::Runner runner(*state_->model, state_->options.execution.autocast);
     const detail::PlainMode mode;
-    const auto share = fit_share(runner, data, state_->options);
+    const auto partial = fit_one_shard(runner, data, state_->options);
     Record record;
     record.put_integer("shard/index", data.description().shard.index);
-    record.put_part("shard/source", share.source);
-    record.put_part("shard/form", share.fit.store_form());
-    record.put_part("shard/sums", share.sums);
+    record.put_part("shard/source", partial.source);
+    record.put_part("shard/form", partial.fit.store_form());
+    record.put_part("shard/sums", partial.sums);
     record.put_part("options", detail::store_options(state_->options));
-    record.put_part("fit", share.fit.store());
-    runner.take_pairs(false);
-    record.put_part("network", store_network(runner, share.fit, path));
+    record.put_part("fit", partial.fit.store());
+    runner.set_examples(detail::single_items);
+    record.put_part("network", store_network(runner, partial.fit, path));
     write_fit_file(path, record);
   });
 }
@@ -110,19 +110,19 @@ Laplace merge(const std::vector<std::filesystem::path>& paths, const Execution& 
   return detail::guarded([&] {
     const detail::PlainMode mode;
     auto state = std::make_unique<Laplace::State>();
-    detail::FitShare share{};
+    detail::ShardFit partial{};
     for (const auto& [index, shard] : open_shards(paths)) {
       const auto record = read_again(shard);
       const bool is_first = state->model == nullptr;
       state->model = is_first ? network_in(record, shard.path) : state->model;
       detail::reading(shard.path, [&] {
         if (is_first) {
-          std::tie(share.fit, state->options) = read_fit(record, *state->model, true);
+          std::tie(partial.fit, state->options) = read_fit(record, *state->model, true);
         } else {
-          share.fit.audits.add(detail::read_audits(record.part("fit")));
-          detail::add_new(share.fit.messages, detail::read_messages(record.part("fit/messages")));
+          partial.fit.audits.add(detail::read_audits(record.part("fit")));
+          detail::add_new(partial.fit.messages, detail::read_messages(record.part("fit/messages")));
         }
-        share.sums.add(widened(record.part("shard/sums")));
+        partial.sums.add(widened(record.part("shard/sums")));
       });
     }
     state->options.execution = execution;
@@ -130,9 +130,9 @@ Laplace merge(const std::vector<std::filesystem::path>& paths, const Execution& 
     state->model->to(device);
     std::shared_ptr<const detail::Fit> found;
     {
-      detail::Runner runner(*state->model, execution.autocast, share.fit.output);
-      runner.take_pairs(detail::is_on_pairs(share.fit.likelihood));
-      found = std::make_shared<detail::Fit>(finish_share(runner, std::move(share), state->options));
+      detail::Runner runner(*state->model, execution.autocast, partial.fit.output);
+      runner.set_examples(detail::examples_of(partial.fit.likelihood));
+      found = std::make_shared<detail::Fit>(finish_shards(runner, std::move(partial), state->options));
     }
     adopt_fit(*state, found);
     return Laplace(std::move(state));

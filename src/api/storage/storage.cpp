@@ -11,7 +11,7 @@ namespace {
 
 Record store_hyperparameters(const Hyperparameters& hyper) {
   Record record;
-  record.put("precision", hyper.prior.per_piece);
+  record.put("precision", hyper.prior.per_block);
   if (hyper.prior.per_weight.defined()) {
     record.put("precision_per_weight", hyper.prior.per_weight);
   }

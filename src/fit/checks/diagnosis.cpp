@@ -53,10 +53,10 @@ void require_hessian(const Mix& mix, const FitSetup& setup) {
 void describe_mix(const Mix& mix, const FitSetup& setup, const std::vector<Parameter>& parameters, Notes& notes) {
   std::string words;
   for (const auto& group : mix.groups) {
-    const auto own = setup.selection->part(group.pieces);
+    const auto own = setup.selection->part(group.parameter_blocks);
     std::vector<std::string> names;
-    for (const auto& piece : own.pieces) {
-      if (const auto& name = parameters[piece.range.parameter].name; names.empty() || names.back() != name) {
+    for (const auto& parameter_block : own.parameter_blocks) {
+      if (const auto& name = parameters[parameter_block.range.parameter].name; names.empty() || names.back() != name) {
         names.push_back(name);
       }
     }

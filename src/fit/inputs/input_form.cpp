@@ -11,38 +11,26 @@
 
 namespace laplace::detail {
 
-Inputs items_of(Inputs pairs, std::int64_t side) {
-  for (auto& tensor : pairs.tensors) {
-    if (tensor.dim() < 2 || tensor.size(1) != 2) {
-      fail(ErrorCode::invalid_data,
-           "each example has the shape {}, but the reward likelihood learns from pairs of items; give inputs of the "
-           "shape [N, 2, ...]",
-           shape_text(tensor.sizes().slice(1)));
-    }
-    tensor = tensor.select(1, side);
-  }
-  return pairs;
+Inputs first_items(Inputs given, const ExampleForm& examples) {
+  given.tensors = examples.split(given.tensors).front();
+  return given;
 }
 
-bool InputForm::holds_pairs(const Inputs& given) const {
-  const auto example = given.tensors[match_inputs(given, names_of(inputs_)).front()].sizes().slice(1);
+bool InputForm::holds(const ExampleForm& examples, const Inputs& given) const {
+  const auto row = given.tensors[match_inputs(given, names_of(inputs_)).front()].sizes().slice(1);
+  const auto item = examples.item_shape(row);
   const auto& usual = inputs_.front().shape;
-  return !example.empty() && example[0] == 2 &&
-         (example.size() == usual.size() + 1 || (!fit_shape(example, usual) && fit_shape(example.slice(1), usual)));
+  return item && (item->size() == usual.size() || (!fit_shape(row, usual) && fit_shape(*item, usual)));
 }
 
 Tensors InputForm::adapt(const Inputs& given, const Runner& runner, std::int64_t first_row, bool keep_graph) const {
-  if (!runner.takes_pairs()) {
-    return adapt_items(given, runner, first_row, keep_graph);
+  auto batches = runner.examples().split(given.tensors);
+  auto items = given;
+  for (auto& batch : batches) {
+    items.tensors = std::move(batch);
+    batch = adapt_items(items, runner, first_row, keep_graph);
   }
-  auto single = runner;
-  single.take_pairs(false);
-  auto result = adapt_items(items_of(given, 0), single, first_row, keep_graph);
-  const auto second = adapt_items(items_of(given, 1), single, first_row, keep_graph);
-  for (std::size_t i = 0; i < result.size(); ++i) {
-    result[i] = at::stack({result[i], second[i]}, 1);
-  }
-  return result;
+  return runner.examples().join_inputs(batches);
 }
 
 Tensors InputForm::adapt_items(const Inputs& given, const Runner& runner, std::int64_t first_row,
@@ -84,8 +72,10 @@ Shape InputForm::other_shape(std::size_t input, at::IntArrayRef given, const Run
         longer.inputs_[i].shape[axis] = std::max(usual[axis], (*shape)[axis]);
       }
     }
+    auto on_items = runner;
+    on_items.set_examples(single_items);
     try {
-      (void)runner.run(longer.synthetic(1, 0, runner.device()));
+      (void)on_items.run(longer.synthetic(1, 0, runner.device()));
     } catch (const Error&) {
       shape.reset();
     }
@@ -105,8 +95,9 @@ std::optional<std::string> InputForm::size_warning(const Inputs& given, const Ru
     return std::nullopt;
   }
   const auto places = match_inputs(given, names_of(inputs_));
+  const auto items = first_items(given, runner.examples());
   for (std::size_t i = 0; i < std::min(inputs_.size(), specs.size()); ++i) {
-    const auto example = given.tensors[places[i]].sizes().slice(runner.takes_pairs() ? 2 : 1);
+    const auto example = items.tensors[places[i]].sizes().slice(1);
     const auto traced = specs[i].traced_shape.value_or(inputs_[i].shape);
     const auto exported = specs[i].shape.value_or(Shape());
     for (std::size_t axis = 0; axis < exported.size() && exported.size() == example.size(); ++axis) {

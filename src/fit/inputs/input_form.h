@@ -26,7 +26,7 @@ class InputForm {
   static InputForm learn(Runner& runner, const Inputs& sample, std::int64_t first_row, Notes& notes);
 
   /// Rejects data early, from the shapes in its `header` alone. Throws invalid_data if they cannot match the shapes
-  /// that the model declares, either as single items or, for the reward likelihood, as pairs.
+  /// that the model declares, either as single items or as the likelihood's examples.
   static void check_header(const Model& model, const Inputs& header, Likelihood likelihood);
 
   /// Converts a user's batch to the network's order of inputs, dtypes, shapes and device. Tensors that come from the
@@ -35,8 +35,8 @@ class InputForm {
   [[nodiscard]] Tensors adapt(const Inputs& given, const Runner& runner, std::int64_t first_row,
                               bool keep_graph = false) const;
 
-  /// Whether each example in `given` is a pair of items, [N, 2, ...], and not a single item.
-  [[nodiscard]] bool holds_pairs(const Inputs& given) const;
+  /// Whether the rows of `given` have the form of `examples`, and are not single items.
+  [[nodiscard]] bool holds(const ExampleForm& examples, const Inputs& given) const;
 
   /// Returns a warning if the network's file may not hold its computation at the sizes `given`: a TorchScript trace at
   /// another shape than it was traced with, or an export whose dynamic axis has the size 1.
@@ -60,8 +60,7 @@ class InputForm {
   std::vector<Input> inputs_;
 };
 
-/// Takes the first (`side` 0) or second (`side` 1) item of each pair, for the reward likelihood. Throws invalid_data
-/// unless every tensor is [N, 2, ...].
-Inputs items_of(Inputs pairs, std::int64_t side);
+/// The first item of each example in `given`. Throws invalid_data unless its rows have the form of `examples`.
+Inputs first_items(Inputs given, const ExampleForm& examples);
 
 }  // namespace laplace::detail

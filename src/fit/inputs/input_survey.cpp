@@ -102,9 +102,9 @@ void InputForm::check_header(const Model& model, const Inputs& header, Likelihoo
   for (std::size_t i = 0; i < specs.size(); ++i) {
     const auto given = header.tensors[places[i]].sizes().slice(1);
     const auto wanted = specs[i].shape.value_or(Shape());
-    const bool may_be_pair = is_on_pairs(likelihood) && !given.empty() && given[0] == 2;
-    if (!fit_shape(given, wanted) && !(may_be_pair && fit_shape(given.slice(1), wanted))) {
-      fail_on_shape(specs[i].name, given.slice(may_be_pair ? 1 : 0), wanted);
+    const auto item = examples_of(likelihood).item_shape(given).value_or(given);
+    if (!fit_shape(given, wanted) && !fit_shape(item, wanted)) {
+      fail_on_shape(specs[i].name, item, wanted);
     }
   }
 }

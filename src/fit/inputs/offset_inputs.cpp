@@ -26,24 +26,24 @@ void warn_of_offset_inputs(const Runner& runner, const Fit& fit, const std::vect
                            const Tensors& inputs, Notes& notes) {
   constexpr std::int64_t least_rows = 4;
   constexpr double largest_offset = 2.5;
-  const auto& pieces = fit.selection->pieces;
-  const auto bias = std::ranges::find_if(pieces, [&](const Piece& piece) {
-    return piece.twin >= 0 && std::ranges::count(first_layer, piece.range.parameter) > 0;
+  const auto& parameter_blocks = fit.selection->parameter_blocks;
+  const auto bias = std::ranges::find_if(parameter_blocks, [&](const ParameterBlock& parameter_block) {
+    return parameter_block.layer_matrix >= 0 && std::ranges::count(first_layer, parameter_block.range.parameter) > 0;
   });
-  if (bias == pieces.end() || fit.mask_input >= 0 || inputs.front().size(0) < least_rows ||
+  if (bias == parameter_blocks.end() || fit.mask_input >= 0 || inputs.front().size(0) < least_rows ||
       runner.most_rows() < least_rows) {
     return;
   }
-  const auto structure = fit.mix.name_at(*fit.selection, bias->twin);
+  const auto structure = fit.mix.name_at(*fit.selection, bias->layer_matrix);
   if (structure != "kron" && structure != "ekfac" && structure != "diag") {
     return;
   }
-  const auto& weight = pieces[bias->twin].range;
+  const auto& weight = parameter_blocks[bias->layer_matrix].range;
   auto own = fit.selection->with_no_weights();
   own.treatments[weight.parameter] = Treatment::factored;
   Linearization::Context context{.runner = runner, .selection = own};
   const Linearization linearization(context, take_rows(inputs, 0, runner.most_rows()));
-  for (const auto& use : linearization.tap().uses()) {
+  for (const auto& use : linearization.hooks().uses()) {
     if (use.rule != Rule::linear || use.range != weight || use.input.dim() < 2) {
       continue;
     }

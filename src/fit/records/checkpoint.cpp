@@ -45,9 +45,9 @@ void Checkpointer::require_form(const Record& form) const {
   }
 }
 
-Record Checkpointer::begin_pass() {
+std::optional<Record> Checkpointer::begin_pass() {
   seen_ = {};
-  return saved_.part("sums");
+  return resumed_.rows > 0 ? std::optional(saved_.part("sums")) : std::nullopt;
 }
 
 Checkpointer::Digest Checkpointer::digest_of(const Batch& batch) {

@@ -24,8 +24,8 @@ class Checkpointer {
   /// Throws invalid_file if the file was saved with another Fit::store_form than `form`.
   void require_form(const Record& form) const;
 
-  /// Starts a pass, and returns the sums to continue from. They are empty unless this is the pass being resumed.
-  Record begin_pass();
+  /// Starts a pass. Returns the stored sums to continue from, if this is the pass that is being resumed.
+  std::optional<Record> begin_pass();
   /// Calls `add` with the rows of `slice` that are not in the saved sums. Thread-safe. The returned Delivery records
   /// the rows' hashes, and throws invalid_file if they differ from the file's.
   Delivery see(const Slice& slice, const std::function<void(const Slice&)>& add, std::int64_t first_row_of_data);

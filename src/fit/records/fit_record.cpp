@@ -97,7 +97,7 @@ Fit Fit::read(const Record& record, const Model& model, const std::function<void
                     .target_names = record.strings("target_names"),
                     .class_names = record.strings("class_names")},
           .messages = read_messages(record.part("messages"))};
-  record.require(!is_on_pairs(fit.likelihood) || fit.output.classes == 1, "likelihood");
+  record.require(!examples_of(fit.likelihood).output_fault({fit.output.classes}), "likelihood");
   record.require(fit.loss >= 0 && fit.target_values >= 0, "loss");
   record.require(fit.names.class_names.empty() ||
                      std::ssize(fit.names.class_names) <= std::max<std::int64_t>(2, fit.output.classes),

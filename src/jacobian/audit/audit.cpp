@@ -11,25 +11,27 @@ constexpr double share_of_work = 0.015;
 /// For audits of new sequences of ops, beyond that share. It is small beside the start of a process.
 constexpr double seconds_for_new = 0.02;
 
-/// Whether the selection's pieces were cut with a use like this one in view.
-bool fits_pieces(const Use& use, const Selection& selection) {
+/// Whether the selection's parameter blocks were cut with a use like this one in view.
+bool fits_blocks(const Use& use, const Selection& selection) {
   const auto parameter = use.range.parameter;
   if (selection.paths[parameter] == "unused") {
     return false;
   }
-  return std::ranges::all_of(selection.pieces, [&](const Piece& piece) {
-    const bool overlaps = piece.range.parameter == parameter &&
-                          piece.range.offset < use.range.offset + use.range.size &&
-                          use.range.offset < piece.range.offset + piece.range.size;
+  return std::ranges::all_of(selection.parameter_blocks, [&](const ParameterBlock& parameter_block) {
+    const bool overlaps = parameter_block.range.parameter == parameter &&
+                          parameter_block.range.offset < use.range.offset + use.range.size &&
+                          use.range.offset < parameter_block.range.offset + parameter_block.range.size;
     if (!overlaps) {
       return true;
     }
-    if (piece.role == Piece::Role::other) {  // unless it is a gap between other pieces, as an expert's may be
-      const auto is_sibling = [&](const Piece& other) { return other.range.parameter == parameter; };
-      return role_of(use) == Piece::Role::other || std::ranges::count_if(selection.pieces, is_sibling) == 1;
+    if (parameter_block.role ==
+        ParameterBlock::Role::other) {  // unless it is a gap between other parameter blocks, as an expert's may be
+      const auto is_sibling = [&](const ParameterBlock& other) { return other.range.parameter == parameter; };
+      return role_of(use) == ParameterBlock::Role::other ||
+             std::ranges::count_if(selection.parameter_blocks, is_sibling) == 1;
     }
-    return piece.range == use.range && piece.role == role_of(use) && piece.features == use.features &&
-           piece.transposed == use.transposed;
+    return parameter_block.range == use.range && parameter_block.role == role_of(use) &&
+           parameter_block.features == use.features && parameter_block.transposed == use.transposed;
   });
 }
 
@@ -133,24 +135,24 @@ void Audit::report(Notes& notes) {
   }
 }
 
-void Audit::compare_uses(const Tap& tap, const Selection& selection,
+void Audit::compare_uses(const LayerHooks& hooks, const Selection& selection,
                          const std::function<std::vector<bool>()>& reached) {
   const std::scoped_lock lock(mutex_);
   LaterUses later;
   std::vector<bool> is_reached;
   bool is_new = false;
-  for (const auto& use : tap.uses()) {
+  for (const auto& use : hooks.uses()) {
     const std::tuple key(use.range.parameter, use.range.offset, use.range.size, static_cast<int>(role_of(use)));
-    if (odd_uses_.contains(key) || fits_pieces(use, selection)) {
+    if (odd_uses_.contains(key) || fits_blocks(use, selection)) {
       continue;
     }
     is_reached = is_reached.empty() ? reached() : is_reached;
-    is_new |= is_reached[use.site] && odd_uses_.insert(key).second;
+    is_new |= is_reached[use.layer_output] && odd_uses_.insert(key).second;
   }
-  for (const auto& piece : selection.pieces) {
-    const auto parameter = piece.range.parameter;
-    const bool is_odd = piece.role != Piece::Role::other || selection.paths[parameter] == "unused";
-    if (is_odd && tap.leaves()[parameter].defined() && odd_uses_.emplace(parameter, -1, -1, -1).second) {
+  for (const auto& parameter_block : selection.parameter_blocks) {
+    const auto parameter = parameter_block.range.parameter;
+    const bool is_odd = parameter_block.role != ParameterBlock::Role::other || selection.paths[parameter] == "unused";
+    if (is_odd && hooks.leaves()[parameter].defined() && odd_uses_.emplace(parameter, -1, -1, -1).second) {
       later.leaves.push_back(parameter);
     }
   }
@@ -158,8 +160,8 @@ void Audit::compare_uses(const Tap& tap, const Selection& selection,
     return;
   }
   is_reached = is_reached.empty() ? reached() : is_reached;
-  for (auto use : tap.uses()) {
-    if (is_reached[use.site]) {
+  for (auto use : hooks.uses()) {
+    if (is_reached[use.layer_output]) {
       use.input.reset();
       later.uses.push_back(std::move(use));
     }

@@ -35,7 +35,7 @@ struct AuditFailure {
 inline constexpr int most_attempts = 8;
 
 /// How the network used its weights on one batch. It is kept when a batch shows a use that the first rows did not, as
-/// on another branch, so that a restarted fit can cut its pieces to suit.
+/// on another branch, so that a restarted fit can cut its parameter blocks to suit.
 struct LaterUses {
   std::vector<Use> uses{};            ///< Every use that reached the output, with Use::input cleared.
   std::vector<std::size_t> leaves{};  ///< The parameters that were used in a way that no rule covers.
@@ -93,9 +93,11 @@ class Audit {
   /// Passes on the warnings that have come since the last call, unless `notes` has one on their topic.
   void report(Notes& notes);
 
-  /// Looks in the tap's forward pass for uses of the weights that the selection's pieces were not cut for, and keeps
-  /// new ones for take_later_uses. `reached` gives Linearization::reached_sites, and is called only if needed.
-  void compare_uses(const Tap& tap, const Selection& selection, const std::function<std::vector<bool>()>& reached);
+  /// Looks in the hooks' forward pass for uses of the weights that the selection's parameter blocks were not cut for,
+  /// and keeps new ones for take_later_uses. `reached` gives Linearization::reached_layer_outputs, and is called only
+  /// if needed.
+  void compare_uses(const LayerHooks& hooks, const Selection& selection,
+                    const std::function<std::vector<bool>()>& reached);
   /// Returns what compare_uses has kept since the last call.
   [[nodiscard]] std::vector<LaterUses> take_later_uses();
 

@@ -42,7 +42,7 @@ std::vector<std::size_t> warn_of_cuts(const Runner& runner, const Selection& sel
       // sign(x) * f(|x|), as in LP pooling, is an ordinary function whose gradient passes by the sign.
       for (std::size_t i = 0; i < plain.size() && (cut == "sign" || cut == "sgn"); ++i) {
         if (norm_of(plain[i]) > 0) {
-          parameters.erase(selection.pieces[i].range.parameter);
+          parameters.erase(selection.parameter_blocks[i].range.parameter);
         }
       }
     }

@@ -30,7 +30,7 @@ Tensor term_vectors(const Tensor& output) {
       .view({1, output.size(1), output.size(2)});
 }
 
-/// For each piece, the sum of the Jacobian's rows from `first`, with these `weights`.
+/// For each parameter block, the sum of the Jacobian's rows from `first`, with these `weights`.
 Tensors weighted_sums(const Jacobian& jacobian, std::int64_t first, const Tensor& weights) {
   const auto rows = [&](const Tensor& all) { return all.detach().narrow(0, first, weights.numel()); };
   Tensors sums;
@@ -66,7 +66,7 @@ Tensors fast_gradient(Linearization& linearization, std::int64_t row, bool by_he
   if (auto head = by_head ? linearization.head() : std::nullopt) {
     head->rows = terms;
     head->a = head->a.defined() ? head->a.narrow(0, row * terms, terms) : Tensor();
-    const auto sizes = piece_counts(linearization.context().selection);
+    const auto sizes = block_counts(linearization.context().selection);
     return weighted_sums(pulled_to_head(*head, vectors[0], sizes), 0, term_weights(output));
   }
   const bool is_local = terms > 1 && linearization.terms_are_local();
@@ -141,10 +141,11 @@ void confirm_gradients_differ(Linearization& linearization, std::int64_t row, co
 
 }  // namespace
 
-Tensors random_gradient(const Runner& runner, const Selection& selection, const Tensors& inputs, Tap::Options options) {
+Tensors random_gradient(const Runner& runner, const Selection& selection, const Tensors& inputs,
+                        LayerHooks::Options options) {
   options.stock_kernels = true;
-  Linearization::Context context{.runner = runner, .selection = selection, .tap = options};
-  Tensors sums(selection.pieces.size());
+  Linearization::Context context{.runner = runner, .selection = selection, .hooks = options};
+  Tensors sums(selection.parameter_blocks.size());
   for (std::int64_t row = 0; row < inputs.front().size(0); ++row) {
     Linearization one(context, take_rows(inputs, row, 1));
     const auto own = summed_gradient(one, random_cotangent(one.output()));
@@ -157,10 +158,10 @@ Tensors random_gradient(const Runner& runner, const Selection& selection, const 
 
 std::set<std::size_t> differing_parameters(const Tensors& found, const Tensors& wanted, const Runner& runner,
                                            const Selection& selection) {
-  const auto norms_of = [&](const auto& of_piece) {  // one wait for a GPU, not one for each piece
+  const auto norms_of = [&](const auto& of_block) {  // one wait for a GPU, not one for each parameter block
     Tensors norms;
     for (std::size_t i = 0; i < found.size(); ++i) {
-      norms.push_back(of_piece(i).norm());
+      norms.push_back(of_block(i).norm());
     }
     return to_vector<double>(at::stack(norms));
   };
@@ -172,7 +173,7 @@ std::set<std::size_t> differing_parameters(const Tensors& found, const Tensors& 
   std::set<std::size_t> parameters;
   for (std::size_t i = 0; i < found.size(); ++i) {
     if (errors[i] > tolerance * (sizes[i] + floor)) {
-      parameters.insert(selection.pieces[i].range.parameter);
+      parameters.insert(selection.parameter_blocks[i].range.parameter);
     }
   }
   return parameters;
@@ -201,7 +202,8 @@ double seconds_of_audit(const Linearization& linearization, Needs needs) {
     return forward;
   }
   const auto batch_backward = needs == Needs::head && cost.has_head ? 0 : rows * seconds_a_flop * cost.column_flops;
-  return (3 * forward) + batch_backward + (seconds_an_op * 30 * static_cast<double>(selection.pieces.size())) +
+  return (3 * forward) + batch_backward +
+         (seconds_an_op * 30 * static_cast<double>(selection.parameter_blocks.size())) +
          (seconds_a_byte * ((40 * static_cast<double>(selection.count())) + (rows * cost.input_bytes)));
 }
 

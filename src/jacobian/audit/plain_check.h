@@ -10,11 +10,12 @@
 namespace laplace::detail {
 
 /// The gradient of a fixed random weighting of the network's outputs, summed over the rows of `inputs`, each run alone.
-/// There is one tensor for each piece of the selection.
-Tensors random_gradient(const Runner& runner, const Selection& selection, const Tensors& inputs, Tap::Options options);
+/// There is one tensor for each parameter block of the selection.
+Tensors random_gradient(const Runner& runner, const Selection& selection, const Tensors& inputs,
+                        LayerHooks::Options options);
 
 /// Indices of the parameters in which two gradients differ by more than rounding. `found` and `wanted` have one tensor
-/// for each piece, as from random_gradient.
+/// for each parameter block, as from random_gradient.
 std::set<std::size_t> differing_parameters(const Tensors& found, const Tensors& wanted, const Runner& runner,
                                            const Selection& selection);
 

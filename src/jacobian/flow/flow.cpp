@@ -81,13 +81,13 @@ void Flow::add_output(const Tensor& output) {
   }
 }
 
-void Flow::add_site(Anchor anchor, at::IntArrayRef shape) {
-  open_sites_.emplace_back(std::move(anchor), shape.vec());
+void Flow::add_layer_output(Anchor anchor, at::IntArrayRef shape) {
+  open_layer_outputs_.emplace_back(std::move(anchor), shape.vec());
 }
 
 void Flow::add_op(const OpCall& call, const torch::jit::Stack& results) {
   const auto is_constant = [&](const Tensor& tensor) { return memory_of(tensor) == constant; };
-  bool varies = !open_sites_.empty();
+  bool varies = !open_layer_outputs_.empty();
   c10::SmallVector<const void*, 4> viewed;
   call.for_each_tensor([&](std::size_t place, const Tensor& tensor) {
     varies |= call.reads_values(place) && !is_constant(tensor);
@@ -115,7 +115,8 @@ void Flow::add_op(const OpCall& call, const torch::jit::Stack& results) {
     }
   }
   const auto is_view = [&](const Tensor& result) { return std::ranges::count(viewed, storage_of(result)) > 0; };
-  if (!escapes && open_sites_.empty() && !call.op.schema().is_mutable() && std::ranges::all_of(tensors, is_view)) {
+  if (!escapes && open_layer_outputs_.empty() && !call.op.schema().is_mutable() &&
+      std::ranges::all_of(tensors, is_view)) {
     return;
   }
 
@@ -144,14 +145,14 @@ void Flow::add_op(const OpCall& call, const torch::jit::Stack& results) {
   step.keeps_order = rule.keeps_order;
   step.joined = rule.joined;
   step.pooled = rule.pooled;
-  for (auto& [anchor, shape] : std::exchange(open_sites_, {})) {
+  for (auto& [anchor, shape] : std::exchange(open_layer_outputs_, {})) {
     const auto* operand = std::ranges::find_if(
         rule.operands, [&wanted = anchor.operand](const auto& one) { return one.tensor.is_same(wanted); });
-    step.sites.push_back({.kind = anchor.kind,
-                          .operand = static_cast<std::size_t>(operand - rule.operands.begin()),
-                          .axis = anchor.axis,
-                          .shape = std::move(shape),
-                          .number = sites_++});
+    step.layer_outputs.push_back({.kind = anchor.kind,
+                                  .operand = static_cast<std::size_t>(operand - rule.operands.begin()),
+                                  .axis = anchor.axis,
+                                  .shape = std::move(shape),
+                                  .number = layer_outputs_++});
   }
 }
 

@@ -13,7 +13,7 @@ class Flow::Tracer {
  public:
   Tracer(const Flow& flow, Digit digit, bool is_of_examples)
       : flow_(flow), count_(digit.count), is_of_examples_(is_of_examples), needs_(flow.owners_.size()) {
-    proof_.site_strides.resize(flow.sites_);
+    proof_.layer_output_strides.resize(flow.layer_outputs_);
     for (const auto& output : flow.outputs_) {
       require(output, within_axis(output.sizes, digit), flow.steps_.empty() ? nullptr : &flow.steps_.back());
     }
@@ -33,7 +33,8 @@ class Flow::Tracer {
  private:
   using Place = std::optional<AxisDigit>;
 
-  /// What the output needs of one piece of memory: at digit i, only the bytes b with (b / stride) % count = i.
+  /// What the output needs of one parameter block of memory: at digit i, only the bytes b with (b / stride) % count =
+  /// i.
   struct Need {
     bool is_needed = false;
     std::int64_t stride = 0;  ///< 0 if any byte may be needed at any digit.
@@ -134,9 +135,9 @@ class Flow::Tracer {
         proof_.obstacle = base_name(step.op.schema().name());
       }
     }
-    for (const auto& site : step.sites) {
-      const auto of_operand = site.operand < places.size() ? places[site.operand] : std::nullopt;
-      proof_.site_strides[site.number] = stride_at(step, site, of_result, of_operand);
+    for (const auto& layer_output : step.layer_outputs) {
+      const auto of_operand = layer_output.operand < places.size() ? places[layer_output.operand] : std::nullopt;
+      proof_.layer_output_strides[layer_output.number] = stride_at(step, layer_output, of_result, of_operand);
     }
   }
 
@@ -156,29 +157,32 @@ class Flow::Tracer {
     return !step.operands.empty() && has_axis(step.operands.front()) && !has_axis(step.results.front());
   }
 
-  [[nodiscard]] static std::int64_t stride_at(const Step& step, const SiteAt& site, Place of_result, Place of_operand) {
-    switch (site.kind) {
+  [[nodiscard]] static std::int64_t stride_at(const Step& step, const OutputAt& layer_output, Place of_result,
+                                              Place of_operand) {
+    switch (layer_output.kind) {
       case Anchor::Kind::result:
-        return of_result ? flat_stride(site.shape, *of_result) : 0;
+        return of_result ? flat_stride(layer_output.shape, *of_result) : 0;
       case Anchor::Kind::operand:
-        return of_operand ? flat_stride(site.shape, *of_operand) : 0;
+        return of_operand ? flat_stride(layer_output.shape, *of_operand) : 0;
       case Anchor::Kind::steps:
-        return of_operand && of_operand->axis == site.axis ? flat_stride(site.shape, {1, of_operand->inner}) : 0;
+        return of_operand && of_operand->axis == layer_output.axis
+                   ? flat_stride(layer_output.shape, {1, of_operand->inner})
+                   : 0;
       case Anchor::Kind::repeated:
         break;
     }
-    if (of_result && of_result->axis == site.axis) {
-      return flat_stride(site.shape, {0, of_result->inner});
+    if (of_result && of_result->axis == layer_output.axis) {
+      return flat_stride(layer_output.shape, {0, of_result->inner});
     }
     if (!of_operand) {
       return 0;
     }
     // Each copy has the order of the lookup's memory. The last axis is the embedding's, with a stride of one value.
-    const auto& operand = step.operands[site.operand];
-    const bool is_whole =
-        operand.offset == 0 && operand.sizes.back() == site.shape.back() &&
-        operand.strides.back() == std::ranges::min(operand.strides) && operand.strides.back() > 0 &&
-        c10::multiply_integers(operand.sizes) * site.shape.front() == c10::multiply_integers(site.shape);
+    const auto& operand = step.operands[layer_output.operand];
+    const bool is_whole = operand.offset == 0 && operand.sizes.back() == layer_output.shape.back() &&
+                          operand.strides.back() == std::ranges::min(operand.strides) && operand.strides.back() > 0 &&
+                          c10::multiply_integers(operand.sizes) * layer_output.shape.front() ==
+                              c10::multiply_integers(layer_output.shape);
     return is_whole ? operand.strides[of_operand->axis] / operand.strides.back() * of_operand->inner : 0;
   }
 

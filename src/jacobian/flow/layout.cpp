@@ -10,7 +10,7 @@
 namespace laplace::detail {
 namespace {
 
-/// A site's shape for one example, with 1 for its axis of features.
+/// A layer output's shape for one example, with 1 for its axis of features.
 Shape positions_shape(const Use& use, Shape shape, const Layout& layout) {
   shape[layout.axis] /= layout.examples;
   shape.end()[use.feature_axis] = 1;
@@ -24,7 +24,7 @@ void add_strides(std::set<std::int64_t>& strides, at::IntArrayRef shape) {
   }
 }
 
-/// From a digit of a site to the same digit of its positions; 0 if it is none of theirs.
+/// From a digit of a layer output to the same digit of its positions; 0 if it is none of theirs.
 std::int64_t position_stride(const Use& use, const Shape& shape, const Layout& layout, Digit digit) {
   const auto place = digit.stride > 0 ? within_axis(shape, digit) : std::nullopt;
   if (!place || place->axis == std::ssize(shape) + use.feature_axis) {
@@ -56,39 +56,41 @@ bool can_hold_examples(const Use& use, std::int64_t axis, std::int64_t rank) {
   return axis != rank + use.feature_axis;
 }
 
-std::vector<std::optional<Layout>> layouts_from(const Flow::Proof& proof, const Tap& tap, std::int64_t examples) {
+std::vector<std::optional<Layout>> layouts_from(const Flow::Proof& proof, const LayerHooks& hooks,
+                                                std::int64_t examples) {
   std::vector<std::optional<Layout>> layouts;
-  for (const auto& site : tap.sites()) {
-    const auto stride = proof.site_strides[layouts.size()];
-    const auto place = stride > 0 ? within_axis(site.shape, {.stride = stride, .count = examples}) : std::nullopt;
+  for (const auto& layer_output : hooks.layer_outputs()) {
+    const auto stride = proof.layer_output_strides[layouts.size()];
+    const auto place =
+        stride > 0 ? within_axis(layer_output.shape, {.stride = stride, .count = examples}) : std::nullopt;
     layouts.push_back(place ? std::optional(Layout{.examples = examples, .axis = place->axis, .inner = place->inner})
                             : std::nullopt);
   }
-  for (const auto& use : tap.uses()) {
-    if (auto& layout = layouts[use.site];
-        layout && !can_hold_examples(use, layout->axis, std::ssize(tap.sites()[use.site].shape))) {
+  for (const auto& use : hooks.uses()) {
+    if (auto& layout = layouts[use.layer_output];
+        layout && !can_hold_examples(use, layout->axis, std::ssize(hooks.layer_outputs()[use.layer_output].shape))) {
       layout.reset();
     }
   }
   return layouts;
 }
 
-bool proves_local_terms(const Tap& tap, const std::vector<Layout>& layouts, const std::vector<bool>& reached,
+bool proves_local_terms(const LayerHooks& hooks, const std::vector<Layout>& layouts, const std::vector<bool>& reached,
                         const OutputForm& form, const Shape& output_shape) {
   const auto term_shape = form.term_shape(output_shape);
   const auto terms = c10::multiply_integers(term_shape) / term_shape.front();
-  const auto layout_of = [&](const Use& use) { return layouts.empty() ? Layout() : layouts[use.site]; };
+  const auto layout_of = [&](const Use& use) { return layouts.empty() ? Layout() : layouts[use.layer_output]; };
 
-  // The index of a term is cut into digits wherever the output or a site cuts it into axes.
+  // The index of a term is cut into digits wherever the output or a layer output cuts it into axes.
   std::set<std::int64_t> strides;
   add_strides(strides, at::IntArrayRef(term_shape).slice(1));
   std::vector<const Use*> uses;
-  for (const auto& use : tap.uses()) {
-    if (!reached[use.site]) {
+  for (const auto& use : hooks.uses()) {
+    if (!reached[use.layer_output]) {
       continue;
     }
-    const auto& shape = tap.sites()[use.site].shape;
-    if (role_of(use) == Piece::Role::other ||
+    const auto& shape = hooks.layer_outputs()[use.layer_output].shape;
+    if (role_of(use) == ParameterBlock::Role::other ||
         c10::multiply_integers(shape) != layout_of(use).examples * terms * use.features) {
       return false;
     }
@@ -103,10 +105,10 @@ bool proves_local_terms(const Tap& tap, const std::vector<Layout>& layouts, cons
       return false;
     }
     const auto proof =
-        tap.flow()->trace({.stride = *stride * (*stride >= after_classes ? form.classes : 1), .count = count});
+        hooks.flow()->trace({.stride = *stride * (*stride >= after_classes ? form.classes : 1), .count = count});
     const auto has_digit = [&](const Use* use) {
-      return position_stride(*use, tap.sites()[use->site].shape, layout_of(*use),
-                             {.stride = proof.site_strides[use->site], .count = count}) == *stride;
+      return position_stride(*use, hooks.layer_outputs()[use->layer_output].shape, layout_of(*use),
+                             {.stride = proof.layer_output_strides[use->layer_output], .count = count}) == *stride;
     };
     if (!std::ranges::all_of(uses, has_digit)) {
       return false;

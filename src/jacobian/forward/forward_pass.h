@@ -19,7 +19,7 @@ struct Logits {
 };
 
 /// Sees each op of one forward pass, which Runner::run starts. The base class measures the pass, and can record its
-/// Flow and follow its logits. Subclasses such as Tap override `run` to change how ops are executed.
+/// Flow and follow its logits. Subclasses such as LayerHooks override `run` to change how ops are executed.
 class ForwardPass : public OpObserver {
  public:
   void on_op(const c10::OperatorHandle& op, torch::jit::Stack& stack) final;
@@ -59,10 +59,10 @@ class ForwardPass : public OpObserver {
   /// Executes one op, and must leave its results on the call's stack.
   virtual void run(const OpCall& call) { call.run(); }
 
-  /// For an override of `run` that marks a layer output (Site): announces it to the flow, if one is recorded.
-  void anchor_site(Flow::Anchor anchor, at::IntArrayRef shape) {
+  /// For an override of `run` that marks a layer output: announces it to the flow, if one is recorded.
+  void anchor_layer_output(Flow::Anchor anchor, at::IntArrayRef shape) {
     if (flow_) {
-      flow_->add_site(std::move(anchor), shape);
+      flow_->add_layer_output(std::move(anchor), shape);
     }
   }
   /// For an override of `run` that calls many ops in place of one: counts them, and the bytes that they keep for the

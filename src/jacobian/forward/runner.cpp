@@ -145,22 +145,11 @@ std::int64_t Runner::padded(std::int64_t rows) const {
 }
 
 Tensor Runner::run(ForwardPass& pass, const Tensors& inputs) const {
-  if (!takes_pairs_) {
-    return run_items(pass, inputs);
+  Tensors outputs;
+  for (const auto& items : examples_->split(inputs)) {
+    outputs.push_back(run_items(pass, items));
   }
-  Tensors scores;
-  for (const auto side : {0, 1}) {
-    Tensors items;
-    for (const auto& input : inputs) {
-      items.push_back(input.select(1, side));
-    }
-    scores.push_back(run_items(pass, items).flatten(0));
-    if (scores.back().numel() != inputs.front().size(0)) {
-      fail(ErrorCode::invalid_data, "for items of {} the network gives {} values; a reward is one for each item",
-           describe_inputs(items), scores.back().numel());
-    }
-  }
-  return at::stack(scores, 1);
+  return examples_->join_outputs(outputs);
 }
 
 Tensor Runner::run_items(ForwardPass& pass, const Tensors& inputs) const {

@@ -6,8 +6,8 @@
 #include <memory>
 #include <optional>
 
+#include "jacobian/forward/example_form.h"
 #include "jacobian/forward/forward_pass.h"
-#include "jacobian/forward/output_form.h"
 #include "jacobian/forward/parameter_table.h"
 #include "linalg/full_precision.h"
 #include "model/model.h"
@@ -56,12 +56,13 @@ class Runner {
   /// Returns a warning if autocast moves the output for the first rows of `inputs` by far more than its rounding.
   [[nodiscard]] std::optional<std::string> autocast_warning(const Tensors& inputs) const;
 
-  [[nodiscard]] const OutputForm& form() const { return takes_pairs_ ? pair_form : form_; }
+  /// The form of the output that `run` gives.
+  [[nodiscard]] const OutputForm& form() const { return examples_->output_form(form_); }
+  /// Sets the form of the network's own output, for single items.
   void set_form(const OutputForm& form) { form_ = form; }
-  /// Turns on the form for reward models: inputs are pairs [rows, 2, ...], the network scores each item, and the output
-  /// is [rows, 2].
-  void take_pairs(bool pairs) { takes_pairs_ = pairs; }
-  [[nodiscard]] bool takes_pairs() const { return takes_pairs_; }
+  /// How a row of the inputs to `run` is made of items. At first it is a single item.
+  [[nodiscard]] const ExampleForm& examples() const { return *examples_; }
+  void set_examples(const ExampleForm& examples) { examples_ = &examples; }
   /// The largest batch that the network may run on: 1 if its examples affect each other.
   [[nodiscard]] std::int64_t most_rows() const;
   /// The batch size that the network really gets for `rows` examples. A batch below its least size is padded with
@@ -76,8 +77,6 @@ class Runner {
   [[nodiscard]] Tensor run(const Tensors& inputs, const Tensors& substitutes = {}) const;
 
  private:
-  static constexpr OutputForm pair_form{.rank = 2, .class_axis = 1, .classes = 2};
-
   [[nodiscard]] Tensor run_items(ForwardPass& pass, const Tensors& inputs) const;
   [[nodiscard]] Tensor checked(Tensor output, const Tensors& inputs) const;
 
@@ -87,7 +86,7 @@ class Runner {
   std::shared_ptr<void> cudnn_precision_;
   std::optional<at::ScalarType> autocast_;
   OutputForm form_;
-  bool takes_pairs_ = false;
+  const ExampleForm* examples_ = &single_items;
   at::ScalarType weight_dtype_ = at::ScalarType::Undefined;
   at::ScalarType dtype_ = at::kFloat;
 };

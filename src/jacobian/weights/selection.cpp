@@ -8,17 +8,19 @@
 namespace laplace::detail {
 namespace {
 
-constexpr std::size_t integers_per_piece = 8;
+constexpr std::size_t integers_per_block = 8;
 
-Tensor reorder_piece(const Piece& piece, const Tensor& part, bool to_pieces) {
-  const bool differs = piece.transposed && !piece.subset.defined();
-  return differs ? transposed_flat(part, to_pieces ? piece.count() / piece.features : piece.features) : part;
+Tensor reorder_block(const ParameterBlock& parameter_block, const Tensor& part, bool to_blocks) {
+  const bool differs = parameter_block.transposed && !parameter_block.subset.defined();
+  return differs ? transposed_flat(
+                       part, to_blocks ? parameter_block.count() / parameter_block.features : parameter_block.features)
+                 : part;
 }
 
-Tensor reorder(const Selection& selection, const Tensor& vectors, bool to_pieces) {
-  auto parts = split_by_piece(vectors, selection);
+Tensor reorder(const Selection& selection, const Tensor& vectors, bool to_blocks) {
+  auto parts = split_by_block(vectors, selection);
   for (std::size_t i = 0; i < parts.size(); ++i) {
-    parts[i] = reorder_piece(selection.pieces[i], parts[i], to_pieces);
+    parts[i] = reorder_block(selection.parameter_blocks[i], parts[i], to_blocks);
   }
   return join(parts, -1);
 }
@@ -29,17 +31,17 @@ bool is_valid_subset(const Tensor& subset, std::int64_t size) {
          (subset.slice(0, 1) > subset.slice(0, 0, -1)).all().item<bool>();
 }
 
-bool is_valid_piece(const Piece& piece, const std::vector<Parameter>& parameters) {
-  const auto& [parameter, offset, size] = piece.range;
+bool is_valid_block(const ParameterBlock& parameter_block, const std::vector<Parameter>& parameters) {
+  const auto& [parameter, offset, size] = parameter_block.range;
   if (parameter >= parameters.size() || !is_continuous(parameters[parameter].value) || offset < 0 || size <= 0 ||
       size > weight_count(parameters[parameter].value) - offset) {
     return false;
   }
-  const bool has_features =
-      piece.role == Piece::Role::other ||
-      (piece.features > 0 && size % piece.features == 0 && (piece.role != Piece::Role::bias || piece.features == size));
-  return has_features && (!piece.transposed || piece.role == Piece::Role::matrix) &&
-         (!piece.subset.defined() || is_valid_subset(piece.subset, size));
+  const bool has_features = parameter_block.role == ParameterBlock::Role::other ||
+                            (parameter_block.features > 0 && size % parameter_block.features == 0 &&
+                             (parameter_block.role != ParameterBlock::Role::bias || parameter_block.features == size));
+  return has_features && (!parameter_block.transposed || parameter_block.role == ParameterBlock::Role::matrix) &&
+         (!parameter_block.subset.defined() || is_valid_subset(parameter_block.subset, size));
 }
 
 }  // namespace
@@ -48,66 +50,70 @@ Tensor transposed_flat(const Tensor& vectors, std::int64_t rows) {
   return vectors.unflatten(-1, {rows, -1}).mT().flatten(-2);
 }
 
-Shape piece_counts(const Selection& selection) {
+Shape block_counts(const Selection& selection) {
   Shape counts;
-  for (const auto& piece : selection.pieces) {
-    counts.push_back(piece.count());
+  for (const auto& parameter_block : selection.parameter_blocks) {
+    counts.push_back(parameter_block.count());
   }
   return counts;
 }
 
-Tensors split_by_piece(const Tensor& vectors, const Selection& selection) {
-  return vectors.split_with_sizes(piece_counts(selection), -1);
+Tensors split_by_block(const Tensor& vectors, const Selection& selection) {
+  return vectors.split_with_sizes(block_counts(selection), -1);
 }
 
 std::int64_t Selection::count() const {
   std::int64_t total = 0;
-  for (const auto& piece : pieces) {
-    total += piece.count();
+  for (const auto& parameter_block : parameter_blocks) {
+    total += parameter_block.count();
   }
   return total;
 }
 
 bool Selection::is_subnetwork() const {
-  return std::ranges::any_of(pieces, [](const Piece& piece) { return piece.subset.defined(); });
+  return std::ranges::any_of(parameter_blocks,
+                             [](const ParameterBlock& parameter_block) { return parameter_block.subset.defined(); });
 }
 
-std::vector<std::int64_t> Selection::layer_of_pieces() const {
+std::vector<std::int64_t> Selection::parameter_of_blocks() const {
   std::vector<std::int64_t> layers;
-  for (std::size_t i = 0; i < pieces.size(); ++i) {
-    layers.push_back(i == 0 ? 0 : layers.back() + (pieces[i].range.parameter == pieces[i - 1].range.parameter ? 0 : 1));
+  for (std::size_t i = 0; i < parameter_blocks.size(); ++i) {
+    layers.push_back(
+        i == 0
+            ? 0
+            : layers.back() + (parameter_blocks[i].range.parameter == parameter_blocks[i - 1].range.parameter ? 0 : 1));
   }
   return layers;
 }
 
-Tensor Selection::attached_values(const Piece& piece, const Tensor& parameter) {
-  const auto all = real_view(parameter).reshape(-1).narrow(0, piece.range.offset, piece.range.size);
-  if (piece.subset.defined()) {
-    return all.index_select(0, piece.subset.to(all.device()));
+Tensor Selection::attached_values(const ParameterBlock& parameter_block, const Tensor& parameter) {
+  const auto all = real_view(parameter).reshape(-1).narrow(0, parameter_block.range.offset, parameter_block.range.size);
+  if (parameter_block.subset.defined()) {
+    return all.index_select(0, parameter_block.subset.to(all.device()));
   }
-  return piece.transposed ? transposed_flat(all, piece.range.size / piece.features) : all;
+  return parameter_block.transposed ? transposed_flat(all, parameter_block.range.size / parameter_block.features) : all;
 }
 
 Tensor Selection::weights(const ParameterTable& parameters, at::ScalarType dtype) const {
   Tensors parts;
-  for (const auto& piece : pieces) {
-    parts.push_back(values(piece, parameters.value(piece.range.parameter)).to(dtype));
+  for (const auto& parameter_block : parameter_blocks) {
+    parts.push_back(values(parameter_block, parameters.value(parameter_block.range.parameter)).to(dtype));
   }
   return at::cat(parts);
 }
 
 Tensors Selection::substitutes(const ParameterTable& parameters, const Tensors& weights) const {
   Tensors result(parameters.all().size());
-  for (std::size_t i = 0; i < pieces.size(); ++i) {
-    const auto& piece = pieces[i];
-    auto& value = result[piece.range.parameter];
+  for (std::size_t i = 0; i < parameter_blocks.size(); ++i) {
+    const auto& parameter_block = parameter_blocks[i];
+    auto& value = result[parameter_block.range.parameter];
     if (!value.defined()) {
-      value = parameters.value(piece.range.parameter).detach().clone(at::MemoryFormat::Contiguous);
+      value = parameters.value(parameter_block.range.parameter).detach().clone(at::MemoryFormat::Contiguous);
     }
-    const auto target = real_view(value).view(-1).narrow(0, piece.range.offset, piece.range.size);
-    const auto source = reorder_piece(piece, weights[i], /*to_pieces=*/false);
-    if (piece.subset.defined()) {
-      target.index_copy_(0, piece.subset.to(target.device()), source.to(target.scalar_type()));
+    const auto target = real_view(value).view(-1).narrow(0, parameter_block.range.offset, parameter_block.range.size);
+    const auto source = reorder_block(parameter_block, weights[i], /*to_blocks=*/false);
+    if (parameter_block.subset.defined()) {
+      target.index_copy_(0, parameter_block.subset.to(target.device()), source.to(target.scalar_type()));
     } else {
       target.copy_(source);
     }
@@ -118,14 +124,14 @@ Tensors Selection::substitutes(const ParameterTable& parameters, const Tensors& 
 Selection Selection::part(const Shape& places) const {
   Selection result{.treatments = treatments, .paths = paths};
   for (const auto place : places) {
-    auto& piece = result.pieces.emplace_back(pieces[place]);
-    const auto twin = std::ranges::find(places, piece.twin);
-    piece.twin = twin == places.end() ? -1 : twin - places.begin();
+    auto& parameter_block = result.parameter_blocks.emplace_back(parameter_blocks[place]);
+    const auto layer_matrix = std::ranges::find(places, parameter_block.layer_matrix);
+    parameter_block.layer_matrix = layer_matrix == places.end() ? -1 : layer_matrix - places.begin();
   }
   return result;
 }
 
-Tensor Selection::to_piece_order(const Tensor& vectors) const {
+Tensor Selection::to_block_order(const Tensor& vectors) const {
   return reorder(*this, vectors, true);
 }
 
@@ -136,13 +142,15 @@ Tensor Selection::to_user_order(const Tensor& vectors) const {
 Record Selection::store() const {
   Record record;
   Record::Integers integers;
-  for (std::size_t i = 0; i < pieces.size(); ++i) {
-    const auto& piece = pieces[i];
-    integers.insert(integers.end(), {static_cast<std::int64_t>(piece.range.parameter), piece.range.offset,
-                                     piece.range.size, static_cast<std::int64_t>(piece.role), piece.features,
-                                     piece.transposed ? 1 : 0, piece.in_last_layer ? 1 : 0, piece.twin});
-    if (piece.subset.defined()) {
-      record.put(text("subset/{}", i), piece.subset);
+  for (std::size_t i = 0; i < parameter_blocks.size(); ++i) {
+    const auto& parameter_block = parameter_blocks[i];
+    integers.insert(
+        integers.end(),
+        {static_cast<std::int64_t>(parameter_block.range.parameter), parameter_block.range.offset,
+         parameter_block.range.size, static_cast<std::int64_t>(parameter_block.role), parameter_block.features,
+         parameter_block.transposed ? 1 : 0, parameter_block.in_last_layer ? 1 : 0, parameter_block.layer_matrix});
+    if (parameter_block.subset.defined()) {
+      record.put(text("subset/{}", i), parameter_block.subset);
     }
   }
   record.put("pieces", integers);
@@ -165,30 +173,33 @@ Selection Selection::read(const Record& record, const std::vector<Parameter>& pa
   record.require(result.paths.size() == parameters.size(), "paths");
 
   const auto& integers = record.integers("pieces");
-  record.require(!integers.empty() && integers.size() % integers_per_piece == 0, "pieces");
+  record.require(!integers.empty() && integers.size() % integers_per_block == 0, "pieces");
   std::pair<std::size_t, std::int64_t> end{0, 0};
-  for (std::size_t i = 0; i < integers.size() / integers_per_piece; ++i) {
-    const auto* field = &integers[i * integers_per_piece];
-    record.require(field[3] >= 0 && field[3] <= static_cast<std::int64_t>(Piece::Role::table), "pieces");
+  for (std::size_t i = 0; i < integers.size() / integers_per_block; ++i) {
+    const auto* field = &integers[i * integers_per_block];
+    record.require(field[3] >= 0 && field[3] <= static_cast<std::int64_t>(ParameterBlock::Role::table), "pieces");
     const auto subset = text("subset/{}", i);
-    const Piece piece{.range = {.parameter = static_cast<std::size_t>(field[0]), .offset = field[1], .size = field[2]},
-                      .role = static_cast<Piece::Role>(field[3]),
-                      .features = field[4],
-                      .transposed = field[5] != 0,
-                      .in_last_layer = field[6] != 0,
-                      .twin = field[7],
-                      .subset = record.has(subset) ? record.tensor(subset) : Tensor()};
-    record.require(is_valid_piece(piece, parameters) && std::pair(piece.range.parameter, piece.range.offset) >= end &&
-                       result.treatments[piece.range.parameter] != Treatment::constant,
+    const ParameterBlock parameter_block{
+        .range = {.parameter = static_cast<std::size_t>(field[0]), .offset = field[1], .size = field[2]},
+        .role = static_cast<ParameterBlock::Role>(field[3]),
+        .features = field[4],
+        .transposed = field[5] != 0,
+        .in_last_layer = field[6] != 0,
+        .layer_matrix = field[7],
+        .subset = record.has(subset) ? record.tensor(subset) : Tensor()};
+    record.require(is_valid_block(parameter_block, parameters) &&
+                       std::pair(parameter_block.range.parameter, parameter_block.range.offset) >= end &&
+                       result.treatments[parameter_block.range.parameter] != Treatment::constant,
                    "pieces");
-    end = {piece.range.parameter, piece.range.offset + piece.range.size};
-    result.pieces.push_back(piece);
+    end = {parameter_block.range.parameter, parameter_block.range.offset + parameter_block.range.size};
+    result.parameter_blocks.push_back(parameter_block);
   }
-  for (const auto& piece : result.pieces) {
-    record.require(piece.twin == -1 ||
-                       (piece.role == Piece::Role::bias && piece.twin >= 0 && piece.twin < std::ssize(result.pieces) &&
-                        result.pieces[piece.twin].role == Piece::Role::matrix &&
-                        result.pieces[piece.twin].features == piece.features),
+  for (const auto& parameter_block : result.parameter_blocks) {
+    record.require(parameter_block.layer_matrix == -1 ||
+                       (parameter_block.role == ParameterBlock::Role::bias && parameter_block.layer_matrix >= 0 &&
+                        parameter_block.layer_matrix < std::ssize(result.parameter_blocks) &&
+                        result.parameter_blocks[parameter_block.layer_matrix].role == ParameterBlock::Role::matrix &&
+                        result.parameter_blocks[parameter_block.layer_matrix].features == parameter_block.features),
                    "pieces");
   }
   return result;

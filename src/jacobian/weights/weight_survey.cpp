@@ -17,10 +17,10 @@ struct Sighting {
   bool has_leaf = false;
 };
 
-/// Adds one run's uses. Its sites get numbers that no other run has.
+/// Adds one run's uses. Its layer outputs get numbers that no other run has.
 void add_uses(std::vector<Sighting>& sightings, const LaterUses& run, std::size_t number) {
   for (auto use : run.uses) {
-    use.site += number << 32U;
+    use.layer_output += number << 32U;
     sightings[use.range.parameter].uses.push_back(use);
   }
   for (const auto parameter : run.leaves) {
@@ -29,16 +29,16 @@ void add_uses(std::vector<Sighting>& sightings, const LaterUses& run, std::size_
 }
 
 LaterUses uses_of(const Linearization& linearization) {
-  const auto reached = linearization.reached_sites();
+  const auto reached = linearization.reached_layer_outputs();
   LaterUses run;
-  for (auto use : linearization.tap().uses()) {
-    if (reached[use.site]) {
+  for (auto use : linearization.hooks().uses()) {
+    if (reached[use.layer_output]) {
       use.input.reset();
       run.uses.push_back(use);
     }
   }
-  for (std::size_t i = 0; i < linearization.tap().leaves().size(); ++i) {
-    if (linearization.tap().leaves()[i].defined()) {
+  for (std::size_t i = 0; i < linearization.hooks().leaves().size(); ++i) {
+    if (linearization.hooks().leaves()[i].defined()) {
       run.leaves.push_back(i);
     }
   }
@@ -65,72 +65,74 @@ std::string path_of(const Sighting& sighting) {
   return path.empty() ? "unused" : path;
 }
 
-/// One piece for each range that is used and each gap between them, or one for all if the ranges overlap.
-std::vector<Piece> cut(const Range& whole, const Sighting& sighting) {
-  std::map<std::pair<std::int64_t, std::int64_t>, Piece> by_range;
+/// One parameter block for each range that is used and each gap between them, or one for all if the ranges overlap.
+std::vector<ParameterBlock> cut(const Range& whole, const Sighting& sighting) {
+  std::map<std::pair<std::int64_t, std::int64_t>, ParameterBlock> by_range;
   for (const auto& use : sighting.uses) {
-    const Piece own{.range = use.range, .role = role_of(use), .features = use.features, .transposed = use.transposed};
-    auto& piece = by_range.try_emplace({use.range.offset, use.range.size}, own).first->second;
-    if (piece.role != own.role || piece.features != own.features || piece.transposed != own.transposed) {
-      piece = {.range = use.range};
+    const ParameterBlock own{
+        .range = use.range, .role = role_of(use), .features = use.features, .transposed = use.transposed};
+    auto& parameter_block = by_range.try_emplace({use.range.offset, use.range.size}, own).first->second;
+    if (parameter_block.role != own.role || parameter_block.features != own.features ||
+        parameter_block.transposed != own.transposed) {
+      parameter_block = {.range = use.range};
     }
   }
-  std::vector<Piece> pieces;
+  std::vector<ParameterBlock> parameter_blocks;
   std::int64_t end = 0;
   const auto fill_up_to = [&](std::int64_t offset) {
     if (offset > end) {
-      pieces.push_back({.range = {.parameter = whole.parameter, .offset = end, .size = offset - end}});
+      parameter_blocks.push_back({.range = {.parameter = whole.parameter, .offset = end, .size = offset - end}});
     }
   };
-  for (const auto& [key, piece] : by_range) {
-    if (piece.range.offset < end || sighting.has_leaf) {
+  for (const auto& [key, parameter_block] : by_range) {
+    if (parameter_block.range.offset < end || sighting.has_leaf) {
       return {{.range = whole}};
     }
-    fill_up_to(piece.range.offset);
-    pieces.push_back(piece);
-    end = piece.range.offset + piece.range.size;
+    fill_up_to(parameter_block.range.offset);
+    parameter_blocks.push_back(parameter_block);
+    end = parameter_block.range.offset + parameter_block.range.size;
   }
   fill_up_to(whole.size);
-  return pieces;
+  return parameter_blocks;
 }
 
-void find_twins(std::vector<Piece>& pieces, const std::vector<Sighting>& sightings) {
+void pair_biases_with_matrices(std::vector<ParameterBlock>& parameter_blocks, const std::vector<Sighting>& sightings) {
   std::map<std::vector<std::size_t>, std::int64_t> matrix_at;
-  for (const auto role : {Piece::Role::matrix, Piece::Role::bias}) {
-    for (std::int64_t i = 0; i < std::ssize(pieces); ++i) {
-      std::vector<std::size_t> sites;
-      for (const auto& use : sightings[pieces[i].range.parameter].uses) {
-        if (use.range == pieces[i].range) {
-          sites.push_back(use.site);
+  for (const auto role : {ParameterBlock::Role::matrix, ParameterBlock::Role::bias}) {
+    for (std::int64_t i = 0; i < std::ssize(parameter_blocks); ++i) {
+      std::vector<std::size_t> layer_outputs;
+      for (const auto& use : sightings[parameter_blocks[i].range.parameter].uses) {
+        if (use.range == parameter_blocks[i].range) {
+          layer_outputs.push_back(use.layer_output);
         }
       }
-      if (pieces[i].role == role && role == Piece::Role::matrix) {
-        matrix_at[sites] = i;
-      } else if (pieces[i].role == role && matrix_at.contains(sites)) {
-        pieces[i].twin = matrix_at[sites];
+      if (parameter_blocks[i].role == role && role == ParameterBlock::Role::matrix) {
+        matrix_at[layer_outputs] = i;
+      } else if (parameter_blocks[i].role == role && matrix_at.contains(layer_outputs)) {
+        parameter_blocks[i].layer_matrix = matrix_at[layer_outputs];
       }
     }
   }
 }
 
-void make_pieces(Selection& selection, const Runner& runner, const std::vector<Chosen>& chosen,
+void make_blocks(Selection& selection, const Runner& runner, const std::vector<Chosen>& chosen,
                  const std::vector<Sighting>& sightings, const std::vector<std::size_t>& last_layer) {
-  selection.pieces.clear();
+  selection.parameter_blocks.clear();
   for (const auto& [parameter, subset] : chosen) {
     selection.paths[parameter] = path_of(sightings[parameter]);
     const Range whole{.parameter = parameter, .offset = 0, .size = weight_count(runner.parameters().value(parameter))};
-    for (auto piece : cut(whole, sightings[parameter])) {
-      piece.in_last_layer = std::ranges::count(last_layer, parameter) > 0;
+    for (auto parameter_block : cut(whole, sightings[parameter])) {
+      parameter_block.in_last_layer = std::ranges::count(last_layer, parameter) > 0;
       if (subset.defined()) {
-        const auto places = subset - piece.range.offset;
-        piece.subset = places.masked_select((places >= 0) & (places < piece.range.size));
+        const auto places = subset - parameter_block.range.offset;
+        parameter_block.subset = places.masked_select((places >= 0) & (places < parameter_block.range.size));
       }
-      if (piece.count() > 0) {
-        selection.pieces.push_back(piece);
+      if (parameter_block.count() > 0) {
+        selection.parameter_blocks.push_back(parameter_block);
       }
     }
   }
-  find_twins(selection.pieces, sightings);
+  pair_biases_with_matrices(selection.parameter_blocks, sightings);
 }
 
 void note_left_out(const std::vector<Parameter>& parameters, Notes& notes) {
@@ -162,12 +164,12 @@ Selection survey_weights(const Runner& runner, const std::vector<Chosen>& chosen
     Linearization::Context context{.runner = runner, .selection = selection};
     const Linearization linearization(context, inputs);
     add_uses(sightings, uses_of(linearization), 0);
-    cut = linearization.tap().cut();
+    cut = linearization.hooks().cut();
   }
   for (std::size_t run = 0; run < hindsight.later_uses.size(); ++run) {
     add_uses(sightings, hindsight.later_uses[run], run + 1);
   }
-  make_pieces(selection, runner, chosen, sightings, last_layer);
+  make_blocks(selection, runner, chosen, sightings, last_layer);
   auto dense = misfactored_parameters(runner, selection, take_rows(inputs, inputs.front().size(0) - 1, 1));
   std::ranges::copy_if(hindsight.precautions.dense, std::inserter(dense, dense.end()),
                        [&](auto parameter) { return selection.treatments[parameter] != Treatment::constant; });
@@ -175,7 +177,7 @@ Selection survey_weights(const Runner& runner, const std::vector<Chosen>& chosen
     selection.treatments[parameter] = Treatment::dense;
     sightings[parameter] = {.uses = {}, .has_leaf = true};
   }
-  make_pieces(selection, runner, chosen, sightings, last_layer);
+  make_blocks(selection, runner, chosen, sightings, last_layer);
 
   const auto cut_off = warn_of_cuts(runner, selection, inputs, cut, notes);
   std::vector<std::string> unused;
@@ -197,7 +199,7 @@ void check_reach(const Runner& runner, const Selection& selection, const Tensors
   const auto moved =
       weights + (weights.abs() + 0.1) * Random{.seed = 3, .stream = Stream::probe}.normal_like(0, weights);
   const auto same = runner.run(inputs) ==
-                    runner.run(inputs, selection.substitutes(runner.parameters(), split_by_piece(moved, selection)));
+                    runner.run(inputs, selection.substitutes(runner.parameters(), split_by_block(moved, selection)));
   std::vector<std::string> outputs;
   const auto places = same.all(0).cpu().nonzero();
   constexpr std::int64_t most_named = 12;

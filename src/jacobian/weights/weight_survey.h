@@ -19,9 +19,9 @@ struct Hindsight {
   std::vector<std::string> causes{};  ///< Why the precautions are needed: each AuditFailure::cause.
 };
 
-/// Runs the network on `inputs` to see how it uses the `chosen` weights, and cuts them into parameter blocks (pieces)
-/// to match. The factored gradients are checked against plain autograd on one row, and a parameter that differs gets
-/// Treatment::dense. `last_layer` is Ending::parameters.
+/// Runs the network on `inputs` to see how it uses the `chosen` weights, and cuts them into parameter blocks (parameter
+/// blocks) to match. The factored gradients are checked against plain autograd on one row, and a parameter that differs
+/// gets Treatment::dense. `last_layer` is Ending::parameters.
 Selection survey_weights(const Runner& runner, const std::vector<Chosen>& chosen,
                          const std::vector<std::size_t>& last_layer, const Tensors& inputs, const Hindsight& hindsight,
                          Notes& notes);

@@ -184,18 +184,19 @@ class Tracer final : public OpObserver {
 
   // A tensor that no observed op made: the result of data(), or a constant.
   Seen& adopt(const at::Tensor& tensor, std::string_view user) {
-    const Seen* twin = nullptr;
+    const Seen* original = nullptr;
     bool is_hidden_view = tensor.grad_fn() != nullptr;
     for_each_alias(tensor, [&](const Seen& seen, const at::Tensor& other) {
-      if (is_same_memory(tensor, other) && (twin == nullptr || seen.index < twin->index)) {
-        twin = &seen;
+      if (is_same_memory(tensor, other) && (original == nullptr || seen.index < original->index)) {
+        original = &seen;
       }
       is_hidden_view = is_hidden_view || seen.from_input || !seen.parameter.empty();
     });
-    if (twin != nullptr && !tensor.requires_grad()) {
+    if (original != nullptr && !tensor.requires_grad()) {
       auto& seen = add(tensor);
-      seen.from_input = twin->from_input;
-      trace_.steps.push_back({find_op("aten::detach").value(), {{twin->index}}, {{seen.index}}, false, false, place()});
+      seen.from_input = original->from_input;
+      trace_.steps.push_back(
+          {find_op("aten::detach").value(), {{original->index}}, {{seen.index}}, false, false, place()});
       return seen;
     }
     if (is_hidden_view) {

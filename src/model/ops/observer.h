@@ -12,8 +12,8 @@ namespace laplace::detail {
 inline constexpr auto observer_key = c10::DispatchKey::TESTING_ONLY_GenericMode;
 
 /// Intercepts each op of a forward pass before LibTorch runs it. C++ modules have no hooks, but all their ops pass
-/// through the dispatcher, where this class installs a fallback. Subclasses find the layers for a Jacobian (Tap), and
-/// record a live module for an archive (trace_model).
+/// through the dispatcher, where this class installs a fallback. Subclasses find the layers for a Jacobian
+/// (LayerHooks), and record a live module for an archive (trace_model).
 class OpObserver {
  public:
   OpObserver() = default;

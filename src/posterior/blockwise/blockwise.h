@@ -6,25 +6,22 @@
 
 #include "posterior/estimator.h"
 
-/// The block-diagonal structures, which keep one block of the curvature H for each parameter block (Piece) and drop the
-/// rest. For a weight matrix [O, I], with a the layer's input and g a gradient at its output:
+/// The curvature and the posterior that `diag`, `kron` and `ekfac` end in. They keep one block of the curvature H for
+/// each parameter block, and drop what lies between the blocks. Each block is an Eigenblock, so its posterior
+/// covariance under a prior precision δ is
 ///
-///   diag   H ≈ its exact diagonal  [O · I]
-///   kron   H ≈ G ⊗ A,   G = sum of g gᵀ  [O, O],   A = mean of a aᵀ  [I, I]
-///   ekfac  the eigenvectors of kron with corrected eigenvalues; see ekfac/ekfac.h
-///
-/// `kron` is KFAC (Martens and Grosse, 2015) used as a posterior (Ritter, Botev and Barber, 2018). Each position at
-/// which a shared weight acts, such as a pixel or a token, counts as an example, as in KFAC-expand (Eschenhagen et al.,
-/// 2023). A bias gets G alone, and any other parameter its diagonal. The factors are kept as eigenpairs, so the prior
-/// is added exactly and can change without a new factorisation.
+///   P⁻¹ = (U_G ⊗ U_A) diag(1 / (scale · λ + δ)) (U_G ⊗ U_A)ᵀ
 namespace laplace::detail {
 
 /// Selects `diag`, `kron` or `ekfac`, in that order.
 enum class Blocks : std::uint8_t { diagonal, kronecker, corrected };
 
-/// Whether the parameter block gets Kronecker factors. If not, it gets its exact diagonal.
-inline bool is_factored(const Piece& piece, Blocks blocks) {
-  return blocks != Blocks::diagonal && (piece.role == Piece::Role::matrix || piece.role == Piece::Role::bias);
+/// Whether `kron` and `ekfac` give the parameter block Kronecker factors. If not, it gets its exact diagonal.
+inline bool has_factors(const ParameterBlock& parameter_block) {
+  return parameter_block.role == ParameterBlock::Role::matrix || parameter_block.role == ParameterBlock::Role::bias;
+}
+inline bool is_factored(const ParameterBlock& parameter_block, Blocks blocks) {
+  return blocks != Blocks::diagonal && has_factors(parameter_block);
 }
 
 /// The curvature of one parameter block as an eigendecomposition, (U_G ⊗ U_A) diag(λ_G ⊗ λ_A) (U_G ⊗ U_A)ᵀ. "Left" is
@@ -56,18 +53,12 @@ inline bool is_truncated(const Tensor& vectors) {
   return vectors.defined() && vectors.size(1) < vectors.size(0);
 }
 
-Footprint blockwise_footprint(const FitSetup& setup, Blocks blocks);
-/// Makes the single-pass Fitter of `diag` or `kron`. For `ekfac`, use ekfac_fitter.
-std::unique_ptr<Fitter> blockwise_fitter(const FitSetup& setup, Blocks blocks);
-
-/// Adds the elementwise squares of all the gradients in `block` to `sum` [block.size], in place.
-void add_diagonal(const Tensor& sum, const Block& block);
 /// x [..., T, D] times `basis` [D, D or fewer], or x itself if `basis` is undefined. An x that is stored with its
 /// channels first keeps that layout.
 Tensor rotated(const Tensor& x, const Tensor& basis);
 
-/// Wraps one Eigenblock for each parameter block. A bias that shares the G of its layer's matrix (Piece::twin) may be
-/// given with no values, and then takes the matrix's.
+/// Wraps one Eigenblock for each parameter block. A bias that shares the G of its layer's matrix
+/// (ParameterBlock::layer_matrix) may be given with no values, and then takes the matrix's.
 std::shared_ptr<const FittedCurvature> blockwise_curvature(std::vector<Eigenblock> blocks,
                                                            std::shared_ptr<const Selection> selection, Blocks kind);
 /// Reads the blocks that a blockwise curvature's `store` wrote. Throws invalid_file.

@@ -1,7 +1,7 @@
 #include <utility>
 
 #include "linalg/linalg.h"
-#include "posterior/blockwise/blockwise.h"
+#include "posterior/blockwise/block_sums.h"
 #include "posterior/blockwise/factors.h"
 #include "posterior/log_terms.h"
 
@@ -26,8 +26,8 @@ class BlockwiseCurvature : public FittedCurvature {
     for (std::size_t i = 0; i < blocks_.size(); ++i) {
       auto& block = blocks_[i];
       if (!block.left_values.defined()) {
-        const auto& twin = blocks_[selection_->pieces[i].twin];
-        block = {.left_values = twin.left_values, .left_vectors = twin.left_vectors};
+        const auto& layer_matrix = blocks_[selection_->parameter_blocks[i].layer_matrix];
+        block = {.left_values = layer_matrix.left_values, .left_vectors = layer_matrix.left_vectors};
       } else if (block.left_values.min().item<double>() < 0) {
         block.signed_values = std::exchange(block.left_values, block.left_values.clamp_min(0));
       }
@@ -49,7 +49,7 @@ class BlockwiseCurvature : public FittedCurvature {
   }
 
   [[nodiscard]] double log_det(const Precision& prior, double scale) const override {
-    const auto priors = prior.by_piece(*selection_);
+    const auto priors = prior.by_block(*selection_);
     double value = 0;
     for (std::size_t i = 0; i < blocks_.size(); ++i) {
       value += log_terms(blocks_[i].left_values.to(at::kDouble) / priors[i], blocks_[i].right_values, scale).value;
@@ -78,7 +78,7 @@ class BlockwiseCurvature : public FittedCurvature {
       const auto is_narrow = [](const Tensor& vectors) {
         return vectors.defined() && vectors.scalar_type() == at::kFloat;
       };
-      if (!selection_->pieces[i].in_last_layer && (is_narrow(left_vectors) || is_narrow(right_vectors))) {
+      if (!selection_->parameter_blocks[i].in_last_layer && (is_narrow(left_vectors) || is_narrow(right_vectors))) {
         largest = std::max(largest, left.max().item<double>() * (right.defined() ? right.max().item<double>() : 1));
       }
     }
@@ -86,51 +86,56 @@ class BlockwiseCurvature : public FittedCurvature {
   }
 
   [[nodiscard]] Record store() const override {
-    return entries([&](Record& record, const Eigenblock& block, bool has_own_g) {
-      if (kind_ == Blocks::corrected) {
-        record.put("values", block.left_values);
-      } else if (has_own_g) {
-        record.put("g_values", block.left_values);
-      }
-      if (has_own_g) {
-        record.put("g_vectors", stored_vectors(block.left_vectors, block.left_values));
-      }
-      if (block.right_vectors.defined() || block.right_values.defined()) {
-        record.put("a_vectors", stored_vectors(block.right_vectors, block.right_values));
-      }
-      if (block.right_values.defined()) {
-        record.put("a_values", block.right_values);
-        record.put_real("positions", block.positions);
-      }
-    });
+    Record record;
+    for (std::size_t i = 0; i < blocks_.size(); ++i) {
+      record.put_part(std::to_string(i), store_block(blocks_[i], selection_->parameter_blocks[i]));
+    }
+    return record;
   }
 
-  [[nodiscard]] Record sums() const override {
-    return entries([](Record& record, const Eigenblock& block, bool has_own_g) {
-      if (has_own_g) {
-        record.put("g", factor_of(block.left_values, block.left_vectors));
+  void add_to(CurvatureSums& sums) const override {
+    for (std::size_t i = 0; i < blocks_.size(); ++i) {
+      const auto& block = blocks_[i];
+      auto& own = sums.as<BlockSums>().blocks[i];
+      if (own.diagonal) {
+        own.diagonal->add(signed_diagonal(block));
       }
-      if (block.right_values.defined()) {
-        record.put("a", factor_of(block.right_values * block.positions, block.right_vectors));
-        record.put("positions", at::full({}, block.positions, at::kDouble));
+      if (own.g) {
+        own.g->add(factor_of(block.left_values, block.left_vectors));
       }
-    });
+      if (own.a) {
+        own.a->add(factor_of(block.right_values * block.positions, block.right_vectors));
+        own.positions->add(at::full({}, block.positions, at::kDouble));
+      }
+    }
   }
 
  private:
-  /// Each piece's diagonal, or else what `put_factors` adds for it.
-  template <typename Put>
-  [[nodiscard]] Record entries(const Put& put_factors) const {
+  static const Tensor& signed_diagonal(const Eigenblock& block) {
+    return block.signed_values.defined() ? block.signed_values : block.left_values;
+  }
+
+  [[nodiscard]] Record store_block(const Eigenblock& block, const ParameterBlock& parameter_block) const {
     Record record;
-    for (std::size_t i = 0; i < blocks_.size(); ++i) {
-      const auto& block = blocks_[i];
-      Record own;
-      if (is_factored(selection_->pieces[i], kind_)) {
-        put_factors(own, block, selection_->pieces[i].twin < 0);
-      } else {
-        own.put("diagonal", block.signed_values.defined() ? block.signed_values : block.left_values);
-      }
-      record.put_part(std::to_string(i), own);
+    if (!is_factored(parameter_block, kind_)) {
+      record.put("diagonal", signed_diagonal(block));
+      return record;
+    }
+    const bool has_own_g = parameter_block.layer_matrix < 0;
+    if (kind_ == Blocks::corrected) {
+      record.put("values", block.left_values);
+    } else if (has_own_g) {
+      record.put("g_values", block.left_values);
+    }
+    if (has_own_g) {
+      record.put("g_vectors", stored_vectors(block.left_vectors, block.left_values));
+    }
+    if (block.right_vectors.defined() || block.right_values.defined()) {
+      record.put("a_vectors", stored_vectors(block.right_vectors, block.right_values));
+    }
+    if (block.right_values.defined()) {
+      record.put("a_values", block.right_values);
+      record.put_real("positions", block.positions);
     }
     return record;
   }
@@ -140,21 +145,21 @@ class BlockwiseCurvature : public FittedCurvature {
   Blocks kind_;
 };
 
-Eigenblock read_factors(const Record& record, const Piece& piece, Blocks blocks) {
-  record.require(!piece.subset.defined(), "g_vectors");
-  const bool is_matrix = piece.role == Piece::Role::matrix;
-  const auto inputs = piece.count() / piece.features;
+Eigenblock read_factors(const Record& record, const ParameterBlock& parameter_block, Blocks blocks) {
+  record.require(!parameter_block.subset.defined(), "g_vectors");
+  const bool is_matrix = parameter_block.role == ParameterBlock::Role::matrix;
+  const auto inputs = parameter_block.count() / parameter_block.features;
   Eigenblock block;
-  if (piece.twin < 0) {
-    block.left_vectors = read_vectors(record, "g_vectors", piece.features, blocks);
+  if (parameter_block.layer_matrix < 0) {
+    block.left_vectors = read_vectors(record, "g_vectors", parameter_block.features, blocks);
   }
   if (is_matrix) {
     block.right_vectors = read_vectors(record, "a_vectors", inputs, blocks);
   }
   if (blocks == Blocks::corrected) {
-    block.left_values = record.tensor("values", {piece.count()}, 0);
-  } else if (piece.twin < 0) {
-    block.left_values = record.tensor("g_values", {piece.features}, 0).to(at::kDouble);
+    block.left_values = record.tensor("values", {parameter_block.count()}, 0);
+  } else if (parameter_block.layer_matrix < 0) {
+    block.left_values = record.tensor("g_values", {parameter_block.features}, 0).to(at::kDouble);
   }
   if (is_matrix && blocks == Blocks::kronecker) {
     block.right_values = record.tensor("a_values", {inputs}, 0).to(at::kDouble);
@@ -162,7 +167,7 @@ Eigenblock read_factors(const Record& record, const Piece& piece, Blocks blocks)
     record.require(block.positions >= 0, "positions");
   }
   const auto truncated = (is_truncated(block.left_vectors) ? 1 : 0) + (is_truncated(block.right_vectors) ? 1 : 0);
-  record.require(truncated <= (piece.in_last_layer ? 0 : 1), "g_vectors");
+  record.require(truncated <= (parameter_block.in_last_layer ? 0 : 1), "g_vectors");
   return block;
 }
 
@@ -175,15 +180,16 @@ std::shared_ptr<const FittedCurvature> blockwise_curvature(std::vector<Eigenbloc
 
 std::vector<Eigenblock> read_eigenblocks(const Record& record, const Selection& selection, Blocks blocks) {
   std::vector<Eigenblock> result;
-  for (const auto& piece : selection.pieces) {
+  for (const auto& parameter_block : selection.parameter_blocks) {
     const auto own = record.part(std::to_string(result.size()));
-    result.push_back(is_factored(piece, blocks)
-                         ? read_factors(own, piece, blocks)
-                         : Eigenblock{.left_values = own.tensor("diagonal", {piece.count()}, -DBL_MAX)});
+    result.push_back(is_factored(parameter_block, blocks)
+                         ? read_factors(own, parameter_block, blocks)
+                         : Eigenblock{.left_values = own.tensor("diagonal", {parameter_block.count()}, -DBL_MAX)});
   }
   for (std::size_t i = 0; i < result.size(); ++i) {
-    if (const auto& piece = selection.pieces[i]; is_factored(piece, blocks) && piece.twin >= 0) {
-      result[i].left_vectors = result[piece.twin].left_vectors;
+    if (const auto& parameter_block = selection.parameter_blocks[i];
+        is_factored(parameter_block, blocks) && parameter_block.layer_matrix >= 0) {
+      result[i].left_vectors = result[parameter_block.layer_matrix].left_vectors;
     }
   }
   return result;
@@ -192,8 +198,8 @@ std::vector<Eigenblock> read_eigenblocks(const Record& record, const Selection& 
 std::shared_ptr<const Posterior> prior_posterior(const std::shared_ptr<const Selection>& selection,
                                                  const Precision& prior, at::TensorOptions options) {
   std::vector<Eigenblock> nothing;
-  for (const auto& piece : selection->pieces) {
-    nothing.push_back({.left_values = at::zeros({piece.count()}, options.dtype())});
+  for (const auto& parameter_block : selection->parameter_blocks) {
+    nothing.push_back({.left_values = at::zeros({parameter_block.count()}, options.dtype())});
   }
   return blockwise_posterior(nothing, selection, prior, 1, options);
 }

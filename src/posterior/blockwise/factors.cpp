@@ -9,21 +9,21 @@
 
 namespace laplace::detail {
 
-FactorForms factor_forms(const Piece& piece, const Economy& economy) {
+FactorForms factor_forms(const ParameterBlock& parameter_block, const Economy& economy) {
   constexpr std::int64_t least_rank = 256;
-  const auto outputs = piece.features;
-  const auto inputs = piece.count() / outputs;
+  const auto outputs = parameter_block.features;
+  const auto inputs = parameter_block.count() / outputs;
   auto limit = economy.fast ? largest_fast_side : INT64_MAX;
   limit = economy.largest_side > 0 ? economy.largest_side : limit;
   // With as many eigenvectors as the other side is long, rotating into them costs what the layer itself does.
   const auto form_of = [&](std::int64_t side, std::int64_t other_side, std::int64_t largest) -> FactorForm {
     const auto rank = std::max(least_rank, other_side);
-    const bool truncates = economy.fast && !piece.in_last_layer && 2 * side > 3 * rank;
+    const bool truncates = economy.fast && !parameter_block.in_last_layer && 2 * side > 3 * rank;
     return {.side = side, .rank = side > largest ? 0 : truncates ? rank : side};
   };
-  return {
-      .g = form_of(outputs, inputs, economy.fast && piece.in_last_layer ? std::min(limit, most_whole_outputs) : limit),
-      .a = form_of(inputs, outputs, limit)};
+  return {.g = form_of(outputs, inputs,
+                       economy.fast && parameter_block.in_last_layer ? std::min(limit, most_whole_outputs) : limit),
+          .a = form_of(inputs, outputs, limit)};
 }
 
 Tensor sampled_positions(std::int64_t positions, std::int64_t side, std::int64_t other_side, std::uint64_t seed,

@@ -34,7 +34,7 @@ struct FactorForms {
 
 /// Decides the forms of both factors of a weight matrix or a bias. At most one of the two is truncated, and neither is
 /// in the last layer.
-FactorForms factor_forms(const Piece& piece, const Economy& economy);
+FactorForms factor_forms(const ParameterBlock& parameter_block, const Economy& economy);
 
 /// Picks S of an example's `positions` (pixels or tokens) for a fast fit to sum into a factor [side, side], for each of
 /// `rows` examples from `first_row`. Returns int64 [rows, S] on the CPU, or an undefined tensor if all should be used.

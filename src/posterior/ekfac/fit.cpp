@@ -2,20 +2,36 @@
 
 #include "linalg/linalg.h"
 #include "posterior/blockwise/blockwise.h"
+#include "posterior/diag/diag.h"
 #include "posterior/ekfac/ekfac.h"
-#include "posterior/running_sum.h"
+#include "posterior/kron/kron.h"
 
 namespace laplace::detail {
 namespace {
 
-/// Sums the squares of the gradients in the eigenbasis, as "P/values".
-class MomentEstimator : public Estimator {
- public:
-  MomentEstimator(const FitSetup& setup, const std::vector<Eigenblock>& bases) : bases_(bases) {
-    for (const auto& piece : setup.selection->pieces) {
-      sums_.emplace_back(Shape{piece.count()}, setup.options);
+/// The sums of the second pass: the squared gradients in the eigenbasis, for each parameter block that has factors.
+struct EigenvalueSums : CurvatureSums {
+  explicit EigenvalueSums(const FitSetup& setup) : parameter_blocks(setup.selection->parameter_blocks) {
+    for (const auto& parameter_block : parameter_blocks) {
+      values.emplace_back(Shape{parameter_block.count()}, setup.options);
     }
   }
+
+  void for_each(const Visit& visit) override {
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (has_factors(parameter_blocks[i])) {
+        visit(text("{}/values", i), values[i]);
+      }
+    }
+  }
+
+  const std::vector<ParameterBlock>& parameter_blocks;
+  std::vector<RunningSum> values;
+};
+
+class EigenvalueEstimator : public Estimator {
+ public:
+  EigenvalueEstimator(const std::vector<Eigenblock>& bases, EigenvalueSums& sums) : bases_(bases), sums_(sums.values) {}
 
   void add(const Jacobian& jacobian) override {
     for (std::size_t i = 0; i < bases_.size(); ++i) {
@@ -32,50 +48,46 @@ class MomentEstimator : public Estimator {
   }
 
   void add_head(const Head& head, const Cotangents& root) override {
-    for (const auto piece : {head.weight, head.bias}) {
-      if (piece < 0) {
+    for (const auto parameter_block : {head.weight, head.bias}) {
+      if (parameter_block < 0) {
         continue;
       }
-      const auto& basis = bases_[piece];
-      const auto squares = root.squares(basis.left_vectors.to(at::kDouble)).to(sums_[piece].dtype());
-      sums_[piece].next().add_(
-          piece == head.bias ? squares.sum(0)
-                             : linalg::matmul(squares.t(), rotated(head.a, basis.right_vectors).square()).reshape(-1));
+      const auto& basis = bases_[parameter_block];
+      const auto squares = root.squares(basis.left_vectors.to(at::kDouble)).to(sums_[parameter_block].dtype());
+      sums_[parameter_block].next().add_(
+          parameter_block == head.bias
+              ? squares.sum(0)
+              : linalg::matmul(squares.t(), rotated(head.a, basis.right_vectors).square()).reshape(-1));
     }
-  }
-
-  Record take_sums() override {
-    Record sums;
-    for (std::size_t i = 0; i < bases_.size(); ++i) {
-      if (bases_[i].left_vectors.defined()) {
-        sums.put(text("{}/values", i), sums_[i].take());
-      }
-    }
-    return sums;
   }
 
  private:
   const std::vector<Eigenblock>& bases_;
-  std::vector<RunningSum> sums_;
+  std::vector<RunningSum>& sums_;
 };
 
 class EkfacFitter : public Fitter {
  public:
-  explicit EkfacFitter(FitSetup setup) : setup_(std::move(setup)), kron_(blockwise_fitter(setup_, Blocks::kronecker)) {}
+  explicit EkfacFitter(FitSetup setup) : setup_(std::move(setup)), kron_(kron_fitter(setup_)) {}
 
-  [[nodiscard]] std::unique_ptr<Estimator> estimator() const override {
-    return bases_.empty() ? kron_->estimator() : std::make_unique<MomentEstimator>(setup_, bases_);
+  [[nodiscard]] std::unique_ptr<CurvatureSums> empty_sums() const override {
+    return bases_.empty() ? kron_->empty_sums() : std::make_unique<EigenvalueSums>(setup_);
   }
 
-  std::shared_ptr<const FittedCurvature> end_pass(Record sums, Notes& notes) override {
+  [[nodiscard]] std::unique_ptr<Estimator> estimator(CurvatureSums& sums) const override {
+    return bases_.empty() ? kron_->estimator(sums)
+                          : std::make_unique<EigenvalueEstimator>(bases_, sums.as<EigenvalueSums>());
+  }
+
+  std::shared_ptr<const FittedCurvature> end_pass(CurvatureSums& sums, Notes& notes) override {
     if (bases_.empty()) {
-      restore(kron_->end_pass(std::move(sums), notes)->store());
+      restore(kron_->end_pass(sums, notes)->store());
       return nullptr;
     }
     auto blocks = read_eigenblocks(factors_, *setup_.selection, Blocks::kronecker);
     for (std::size_t i = 0; i < blocks.size(); ++i) {
       if (auto& block = blocks[i]; block.left_vectors.defined()) {
-        const auto values = sums.take(text("{}/values", i), {setup_.selection->pieces[i].count()});
+        const auto values = sums.as<EigenvalueSums>().values[i].take();
         block = {.left_values = values.to(at::kCPU, setup_.options.dtype().toScalarType()),
                  .left_vectors = block.left_vectors,
                  .right_vectors = block.right_vectors};
@@ -108,8 +120,8 @@ class EkfacFitter : public Fitter {
 }  // namespace
 
 Footprint ekfac_footprint(const FitSetup& setup) {
-  const auto moments = blockwise_footprint(setup, Blocks::diagonal);
-  auto result = blockwise_footprint(setup, Blocks::kronecker);
+  const auto moments = diag_footprint(setup);
+  auto result = kron_footprint(setup);
   result.estimator = std::max(result.estimator, moments.estimator);
   result.peak += moments.peak;
   return result;

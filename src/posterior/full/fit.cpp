@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "jacobian/runs.h"
+#include "posterior/full/full.h"
 #include "posterior/products_fit.h"
-#include "posterior/running_sum.h"
 #include "posterior/spectral/spectral.h"
 
 namespace laplace::detail {
@@ -12,16 +12,15 @@ namespace {
 
 /// A last layer's features are nearly dependent, and float32 would fill the directions in which they have no curvature.
 at::TensorOptions summed_options(const FitSetup& setup) {
-  return std::ranges::all_of(setup.selection->pieces, &Piece::in_last_layer) ? setup.options.dtype(at::kDouble)
-                                                                             : setup.options;
+  return std::ranges::all_of(setup.selection->parameter_blocks, &ParameterBlock::in_last_layer)
+             ? setup.options.dtype(at::kDouble)
+             : setup.options;
 }
 
 class FullEstimator : public Estimator {
  public:
-  explicit FullEstimator(const FitSetup& setup)
-      : selection_(*setup.selection),
-        wide_(setup.options.dtype(at::kDouble)),
-        sum_({selection_.count(), selection_.count()}, summed_options(setup)) {}
+  FullEstimator(const FitSetup& setup, RunningSum& matrix)
+      : selection_(*setup.selection), wide_(setup.options.dtype(at::kDouble)), sum_(matrix) {}
 
   void add(const Jacobian& jacobian) override {
     if (const auto runs = runs_for_gram(jacobian)) {
@@ -53,14 +52,11 @@ class FullEstimator : public Estimator {
     head_sum_.add_(linalg::matmul((lower.unsqueeze(2) * a.unsqueeze(1)).flatten(1).t(), a));
   }
 
-  Record take_sums() override {
+  void finish() override {
     unpack_head();
-    if (sum_.is_used() || !unpacked_.defined()) {
-      accumulate(unpacked_, sum_.take());
+    if (unpacked_.defined()) {
+      sum_.add(std::exchange(unpacked_, {}));
     }
-    Record sums;
-    sums.put("matrix", std::exchange(unpacked_, {}));
-    return sums;
   }
 
  private:
@@ -69,17 +65,17 @@ class FullEstimator : public Estimator {
       return;
     }
     const auto width = head_sum_.size(1);
-    const auto classes = selection_.pieces[std::max(head_.weight, head_.bias)].features;
+    const auto classes = selection_.parameter_blocks[std::max(head_.weight, head_.bias)].features;
     const auto packed = std::exchange(head_sum_, {}).view({-1, width, width});
     const auto blocks = at::empty({classes * classes, width, width}, wide_)
                             .index_copy_(0, pairs_[0] * classes + pairs_[1], packed)
                             .index_copy_(0, pairs_[1] * classes + pairs_[0], packed);
 
-    const auto numbers = split_by_piece(at::arange(selection_.count(), pairs_.options()), selection_);
+    const auto numbers = split_by_block(at::arange(selection_.count(), pairs_.options()), selection_);
     Tensors own;
-    for (const auto piece : {head_.weight, head_.bias}) {
-      if (piece >= 0) {
-        own.push_back(numbers[piece].view({classes, -1}));
+    for (const auto parameter_block : {head_.weight, head_.bias}) {
+      if (parameter_block >= 0) {
+        own.push_back(numbers[parameter_block].view({classes, -1}));
       }
     }
     const auto places = join(own, 1);  // of each output's weights in θ
@@ -92,7 +88,7 @@ class FullEstimator : public Estimator {
 
   const Selection& selection_;
   at::TensorOptions wide_;
-  RunningSum sum_;
+  RunningSum& sum_;
   Head head_;
   Tensor pairs_;  // [2, C (C + 1) / 2]
   Tensor head_sum_;
@@ -103,14 +99,23 @@ class FullFitter : public Fitter {
  public:
   explicit FullFitter(FitSetup setup) : setup_(std::move(setup)) {}
 
-  [[nodiscard]] std::unique_ptr<Estimator> estimator() const override {
-    return setup_.is_hessian ? hessian_estimator(setup_) : std::make_unique<FullEstimator>(setup_);
+  [[nodiscard]] std::unique_ptr<CurvatureSums> empty_sums() const override {
+    const auto weights = setup_.selection->count();
+    const auto options = setup_.is_hessian ? setup_.options : summed_options(setup_);
+    return std::make_unique<SingleSum>("matrix", RunningSum({weights, weights}, options));
   }
 
-  std::shared_ptr<const FittedCurvature> end_pass(Record sums, Notes& notes) override {
-    const auto weights = setup_.selection->count();
-    const auto sum = sums.take("matrix", {weights, weights}).to(at::kDouble);
-    const auto pairs = linalg::eigh(sum);
+  [[nodiscard]] std::unique_ptr<Estimator> estimator(CurvatureSums& sums) const override {
+    auto& matrix = sums.as<SingleSum>().sum;
+    if (setup_.is_hessian) {
+      return std::make_unique<HessianEstimator>(matrix);
+    }
+    return std::make_unique<FullEstimator>(setup_, matrix);
+  }
+
+  std::shared_ptr<const FittedCurvature> end_pass(CurvatureSums& sums, Notes& notes) override {
+    const auto matrix = sums.as<SingleSum>().sum.take().to(at::kDouble);
+    const auto pairs = linalg::eigh(matrix);
     if (setup_.is_hessian) {
       report_negative(pairs.values, "eigenvalues", setup_, notes);
     }
@@ -125,7 +130,7 @@ class FullFitter : public Fitter {
 
 Footprint full_footprint(const FitSetup& setup) {
   const auto weights = static_cast<double>(setup.selection->count());
-  const auto classes = static_cast<double>(setup.selection->pieces.back().features);
+  const auto classes = static_cast<double>(setup.selection->parameter_blocks.back().features);
   return {.estimator = 12 * weights * weights,
           .peak = 40 * weights * weights,
           .column = 2 * weights * static_cast<double>(summed_options(setup).dtype().itemsize()),

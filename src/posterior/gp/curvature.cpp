@@ -10,7 +10,7 @@ namespace laplace::detail {
 namespace {
 
 std::vector<double> scale_over(const Precision& prior, double scale) {
-  auto weights = prior.per_piece;
+  auto weights = prior.per_block;
   for (auto& weight : weights) {
     weight = scale / weight;
   }
@@ -29,7 +29,7 @@ class GpPosterior : public Posterior {
         prior_(prior.by_weight(*selection).to(wide_)),
         weights_(scale_over(prior, std::sqrt(scale))),
         scale_(scale) {
-    pairs_ = prior.is_uniform() ? Eigenpairs{.values = pairs.values.to(wide_) * (scale / prior.per_piece.front()),
+    pairs_ = prior.is_uniform() ? Eigenpairs{.values = pairs.values.to(wide_) * (scale / prior.per_block.front()),
                                              .vectors = pairs.vectors.to(wide_)}
                                 : kernel_eigenpairs(gradients_.kernel(scale_over(prior, scale)));
   }
@@ -57,7 +57,7 @@ class GpPosterior : public Posterior {
 
   [[nodiscard]] double column_bytes() const override { return 32.0 * static_cast<double>(pairs_.vectors.size(0)); }
 
-  [[nodiscard]] Tensor colour(const Tensor& noise) const override {
+  [[nodiscard]] Tensor times_root(const Tensor& noise) const override {
     const auto root = (pairs_.values + 1).sqrt();
     return shrunk(noise.to(wide_) * prior_.rsqrt(), (root * (root + 1)).reciprocal());
   }
@@ -130,7 +130,7 @@ class GpCurvature : public FittedCurvature {
 
   [[nodiscard]] double log_det(const Precision& prior, double scale) const override {
     return prior.is_uniform()
-               ? log_terms(pairs_.values, {}, scale / prior.per_piece.front()).value
+               ? log_terms(pairs_.values, {}, scale / prior.per_block.front()).value
                : log_terms(kernel_eigenpairs(gradients_.kernel(scale_over(prior, scale))).values, {}, 1).value;
   }
 

@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <set>
+#include <map>
 #include <utility>
 
 #include "posterior/gp/gp.h"
@@ -7,21 +7,27 @@
 namespace laplace::detail {
 namespace {
 
-/// Keeps each run of gradients under a key that sorts by row.
+/// The subset's gradients are kept, not summed, so they never go to a shard, a checkpoint or another process.
+struct KeptGradients : CurvatureSums {
+  void for_each(const Visit& /*visit*/) override { lacks("a stored form of its sums"); }
+  void take_from(CurvatureSums& other) override { runs.merge(other.as<KeptGradients>().runs); }
+
+  std::multimap<std::int64_t, Record> runs;  ///< What store_run gave, by the first row of its batch.
+};
+
 class GpEstimator : public Estimator {
  public:
+  explicit GpEstimator(KeptGradients& kept) : kept_(kept) {}
+
   void add_batch(const FitBatch& batch) override {
-    int chunk = 0;
     batch.linearization.pull_back(batch.root, [&](const Jacobian& jacobian) {
       batch.has_added = true;
-      runs_.put_part(text("{:012}.{:09}", batch.first_row, chunk++), store_run(jacobian));
+      kept_.runs.emplace(batch.first_row, store_run(jacobian));
     });
   }
 
-  Record take_sums() override { return std::exchange(runs_, {}); }
-
  private:
-  Record runs_;
+  KeptGradients& kept_;
 };
 
 bool have_one_form(const Record& a, const Record& b) {
@@ -32,15 +38,11 @@ bool have_one_form(const Record& a, const Record& b) {
 }
 
 /// Joins runs of one form, since each pair of runs costs a product of its own.
-std::vector<Record> joined_runs(const Record& sums) {
+std::vector<Record> joined_runs(const std::multimap<std::int64_t, Record>& kept) {
   constexpr std::int64_t most_gradients = 1024;
-  std::set<std::string> keys;
-  for (const auto& entry : sums.values()) {
-    keys.insert(entry.first.substr(0, entry.first.find('/')));
-  }
   std::vector<Record> runs;
-  for (const auto& key : keys) {
-    const auto run = sums.part(key);
+  for (const auto& by_row : kept) {
+    const auto& run = by_row.second;
     const auto open = std::ranges::find_if(runs, [&](const Record& other) {
       return other.tensor("rows").size(0) * other.tensor("rows").size(1) < most_gradients && have_one_form(run, other);
     });
@@ -59,14 +61,18 @@ class GpFitter : public Fitter {
  public:
   explicit GpFitter(FitSetup setup) : setup_(std::move(setup)) {}
 
-  [[nodiscard]] std::unique_ptr<Estimator> estimator() const override { return std::make_unique<GpEstimator>(); }
+  [[nodiscard]] std::unique_ptr<CurvatureSums> empty_sums() const override { return std::make_unique<KeptGradients>(); }
 
-  std::shared_ptr<const FittedCurvature> end_pass(Record sums, Notes& notes) override {
+  [[nodiscard]] std::unique_ptr<Estimator> estimator(CurvatureSums& sums) const override {
+    return std::make_unique<GpEstimator>(sums.as<KeptGradients>());
+  }
+
+  std::shared_ptr<const FittedCurvature> end_pass(CurvatureSums& sums, Notes& notes) override {
     Gradients gradients;
-    for (const auto& run : joined_runs(std::exchange(sums, {}))) {
+    for (const auto& run : joined_runs(std::exchange(sums.as<KeptGradients>().runs, {}))) {
       gradients.runs.push_back(read_run(run, *setup_.selection));
     }
-    const auto ones = std::vector(setup_.selection->pieces.size(), 1.0);
+    const auto ones = std::vector(setup_.selection->parameter_blocks.size(), 1.0);
     const auto pairs = kernel_eigenpairs(gradients.on(setup_.options.device()).kernel(ones));
     notes.warn(
         "the gp structure stores training inputs, as the chosen layers see them; share its archive only with those who "

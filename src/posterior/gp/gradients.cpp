@@ -121,9 +121,9 @@ Jacobian read_run(const Record& record, const Selection& selection) {
   const auto& rows = record.tensor("rows", {-1, -1, 0});
   Jacobian run{.rows = rows.size(0), .columns = rows.size(1), .options = at::kDouble};
   record.require(run.rows > 0 && run.columns > 0 && run.rows <= INT32_MAX / run.columns, "rows");
-  for (const auto& piece : selection.pieces) {
+  for (const auto& parameter_block : selection.parameter_blocks) {
     const auto own = record.part(std::to_string(run.blocks.size()));
-    auto& block = run.blocks.emplace_back(Block{.size = piece.count()});
+    auto& block = run.blocks.emplace_back(Block{.size = parameter_block.count()});
     if (!own.has("g")) {
       continue;
     }

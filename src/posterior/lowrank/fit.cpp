@@ -3,6 +3,7 @@
 
 #include "core/random.h"
 #include "posterior/directions.h"
+#include "posterior/lowrank/lowrank.h"
 #include "posterior/products_fit.h"
 #include "posterior/spectral/spectral.h"
 
@@ -36,13 +37,15 @@ class LowrankFitter : public Fitter {
                  : new_directions(random.normal(0, block_, basis_.size(1)).to(basis_.device()), basis_));
   }
 
-  [[nodiscard]] std::unique_ptr<Estimator> estimator() const override {
-    return product_estimator(setup_, next_narrow_);
+  [[nodiscard]] std::unique_ptr<CurvatureSums> empty_sums() const override { return empty_products(next_narrow_); }
+
+  [[nodiscard]] std::unique_ptr<Estimator> estimator(CurvatureSums& sums) const override {
+    return product_estimator(setup_, next_narrow_, sums.as<SingleSum>().sum);
   }
 
-  std::shared_ptr<const FittedCurvature> end_pass(Record sums, Notes& notes) override {
+  std::shared_ptr<const FittedCurvature> end_pass(CurvatureSums& sums, Notes& notes) override {
     basis_ = at::cat({basis_, next_});
-    products_ = at::cat({products_, sums.take("products", next_.sizes()).to(at::kDouble)});
+    products_ = at::cat({products_, sums.as<SingleSum>().sum.take().to(at::kDouble)});
     const auto projected = linalg::matmul(basis_, products_.t());
     const auto pairs = linalg::eigh((projected + projected.t()) / 2);
     const auto mixtures = pairs.vectors.t().flip(0);  // largest first

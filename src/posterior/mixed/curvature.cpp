@@ -9,7 +9,7 @@ namespace {
 class MixedPosterior : public Posterior {
  public:
   struct Part {
-    Shape pieces;
+    Shape parameter_blocks;
     std::shared_ptr<const Posterior> posterior;
   };
 
@@ -19,13 +19,15 @@ class MixedPosterior : public Posterior {
   [[nodiscard]] at::Device device() const override { return parts_.front().posterior->device(); }
 
   [[nodiscard]] Tensor variance(const Jacobian& jacobian, Multipliers multipliers) const override {
-    return summed(
-        [&](const Part& part) { return part.posterior->variance(within(jacobian, part.pieces), multipliers); });
+    return summed([&](const Part& part) {
+      return part.posterior->variance(within(jacobian, part.parameter_blocks), multipliers);
+    });
   }
 
   [[nodiscard]] Tensor covariance(const Jacobian& jacobian, std::int64_t group, double multiplier) const override {
-    return summed(
-        [&](const Part& part) { return part.posterior->covariance(within(jacobian, part.pieces), group, multiplier); });
+    return summed([&](const Part& part) {
+      return part.posterior->covariance(within(jacobian, part.parameter_blocks), group, multiplier);
+    });
   }
 
   [[nodiscard]] std::shared_ptr<const Posterior> for_multipliers(Multipliers multipliers, double bytes) const override {
@@ -52,25 +54,28 @@ class MixedPosterior : public Posterior {
 
   [[nodiscard]] Tensor head_variance(const Head& head, Multipliers multipliers) const override {
     return summed([&](const Part& part) {
-      const auto own = within(head, part.pieces);
+      const auto own = within(head, part.parameter_blocks);
       return own ? part.posterior->head_variance(*own, multipliers) : Tensor();
     });
   }
 
   [[nodiscard]] Tensor head_covariance(const Head& head, double multiplier) const override {
     return summed([&](const Part& part) {
-      const auto own = within(head, part.pieces);
+      const auto own = within(head, part.parameter_blocks);
       return own ? part.posterior->head_covariance(*own, multiplier) : Tensor();
     });
   }
 
-  [[nodiscard]] Tensor colour(const Tensor& noise) const override { return by_group(noise, &Posterior::colour); }
+  [[nodiscard]] Tensor times_root(const Tensor& noise) const override {
+    return by_group(noise, &Posterior::times_root);
+  }
   [[nodiscard]] Tensor solve(const Tensor& vectors) const override { return by_group(vectors, &Posterior::solve); }
 
   [[nodiscard]] Tensor squared_norms(const Tensor& vectors) const override {
-    const auto pieces = split_by_piece(vectors, *selection_);
-    return summed(
-        [&](const Part& part) { return part.posterior->squared_norms(join(items_at(pieces, part.pieces), 1)); });
+    const auto parameter_blocks = split_by_block(vectors, *selection_);
+    return summed([&](const Part& part) {
+      return part.posterior->squared_norms(join(items_at(parameter_blocks, part.parameter_blocks), 1));
+    });
   }
 
  private:
@@ -86,15 +91,15 @@ class MixedPosterior : public Posterior {
   }
 
   [[nodiscard]] Tensor by_group(const Tensor& vectors, Tensor (Posterior::*change)(const Tensor&) const) const {
-    auto pieces = split_by_piece(vectors, *selection_);
+    auto parameter_blocks = split_by_block(vectors, *selection_);
     for (const auto& part : parts_) {
-      const auto changed = (*part.posterior.*change)(join(items_at(pieces, part.pieces), 1));
-      const auto own = split_by_piece(changed, selection_->part(part.pieces));
+      const auto changed = (*part.posterior.*change)(join(items_at(parameter_blocks, part.parameter_blocks), 1));
+      const auto own = split_by_block(changed, selection_->part(part.parameter_blocks));
       for (std::size_t i = 0; i < own.size(); ++i) {
-        pieces[part.pieces[i]] = own[i];
+        parameter_blocks[part.parameter_blocks[i]] = own[i];
       }
     }
-    return join(pieces, 1);
+    return join(parameter_blocks, 1);
   }
 
   std::vector<Part> parts_;
@@ -112,7 +117,7 @@ class MixedCurvature : public FittedCurvature {
     for (const auto& part : parts_) {
       Shape present;  // the groups of priors that this part has, which it numbers from 0
       Shape own_groups;
-      for (const auto group : items_at(groups, part.pieces)) {
+      for (const auto group : items_at(groups, part.parameter_blocks)) {
         if (present.empty() || present.back() != group) {
           present.push_back(group);
         }
@@ -140,8 +145,8 @@ class MixedCurvature : public FittedCurvature {
     std::vector<MixedPosterior::Part> parts;
     parts.reserve(parts_.size());
     for (const auto& part : parts_) {
-      parts.push_back(
-          {.pieces = part.pieces, .posterior = part.curvature->posterior(prior_of(part, prior), scale, options)});
+      parts.push_back({.parameter_blocks = part.parameter_blocks,
+                       .posterior = part.curvature->posterior(prior_of(part, prior), scale, options)});
     }
     return std::make_shared<MixedPosterior>(std::move(parts), selection_);
   }
@@ -162,22 +167,26 @@ class MixedCurvature : public FittedCurvature {
     return largest;
   }
 
-  [[nodiscard]] Record store() const override { return numbered(&FittedCurvature::store); }
-  [[nodiscard]] Record sums() const override { return numbered(&FittedCurvature::sums); }
+  [[nodiscard]] Record store() const override {
+    Record record;
+    for (std::size_t i = 0; i < parts_.size(); ++i) {
+      record.put_part(std::to_string(i), parts_[i].curvature->store());
+    }
+    return record;
+  }
+
+  void add_to(CurvatureSums& sums) const override {
+    for (std::size_t i = 0; i < parts_.size(); ++i) {
+      parts_[i].curvature->add_to(*sums.as<MixedSums>().groups[i]);
+    }
+  }
 
  private:
   [[nodiscard]] Precision prior_of(const FittedGroup& part, const Precision& prior) const {
-    return {.per_piece = items_at(prior.per_piece, part.pieces),
-            .per_weight =
-                prior.per_weight.defined() ? at::cat(items_at(prior.by_piece(*selection_), part.pieces)) : Tensor()};
-  }
-
-  [[nodiscard]] Record numbered(Record (FittedCurvature::*entries)() const) const {
-    Record record;
-    for (std::size_t i = 0; i < parts_.size(); ++i) {
-      record.put_part(std::to_string(i), (*parts_[i].curvature.*entries)());
-    }
-    return record;
+    return {.per_block = items_at(prior.per_block, part.parameter_blocks),
+            .per_weight = prior.per_weight.defined()
+                              ? at::cat(items_at(prior.by_block(*selection_), part.parameter_blocks))
+                              : Tensor()};
   }
 
   std::vector<FittedGroup> parts_;

@@ -9,8 +9,7 @@ namespace {
 class MixedEstimator : public Estimator {
  public:
   struct Part {
-    std::size_t number;
-    const Shape& pieces;
+    const Shape& parameter_blocks;
     std::unique_ptr<Estimator> estimator;
   };
 
@@ -18,24 +17,22 @@ class MixedEstimator : public Estimator {
 
   void add(const Jacobian& jacobian) override {
     for (const auto& part : parts_) {
-      part.estimator->add(within(jacobian, part.pieces));
+      part.estimator->add(within(jacobian, part.parameter_blocks));
     }
   }
 
   void add_head(const Head& head, const Cotangents& root) override {
     for (const auto& part : parts_) {
-      if (const auto own = within(head, part.pieces)) {
+      if (const auto own = within(head, part.parameter_blocks)) {
         part.estimator->add_head(*own, root);
       }
     }
   }
 
-  Record take_sums() override {
-    Record sums;
+  void finish() override {
     for (const auto& part : parts_) {
-      sums.put_part(std::to_string(part.number), part.estimator->take_sums());
+      part.estimator->finish();
     }
-    return sums;
   }
 
  private:
@@ -50,24 +47,32 @@ class MixedFitter : public Fitter {
       const auto own = group.setup_within(setup);
       selections_.push_back(own.selection);
       fitters_.push_back(group.kind->fitter(own));
-      results_.push_back({.pieces = group.pieces, .curvature = nullptr});
+      results_.push_back({.parameter_blocks = group.parameter_blocks, .curvature = nullptr});
     }
   }
 
-  [[nodiscard]] std::unique_ptr<Estimator> estimator() const override {
+  [[nodiscard]] std::unique_ptr<CurvatureSums> empty_sums() const override {
+    auto sums = std::make_unique<MixedSums>();
+    for (std::size_t i = 0; i < groups_.size(); ++i) {
+      sums->groups.push_back(results_[i].curvature ? nullptr : fitters_[i]->empty_sums());
+    }
+    return sums;
+  }
+
+  [[nodiscard]] std::unique_ptr<Estimator> estimator(CurvatureSums& sums) const override {
     std::vector<MixedEstimator::Part> parts;
     for (std::size_t i = 0; i < groups_.size(); ++i) {
-      if (!results_[i].curvature) {
-        parts.push_back({.number = i, .pieces = groups_[i].pieces, .estimator = fitters_[i]->estimator()});
+      if (const auto& own = sums.as<MixedSums>().groups[i]) {
+        parts.push_back({.parameter_blocks = groups_[i].parameter_blocks, .estimator = fitters_[i]->estimator(*own)});
       }
     }
     return std::make_unique<MixedEstimator>(std::move(parts));
   }
 
-  std::shared_ptr<const FittedCurvature> end_pass(Record sums, Notes& notes) override {
+  std::shared_ptr<const FittedCurvature> end_pass(CurvatureSums& sums, Notes& notes) override {
     for (std::size_t i = 0; i < groups_.size(); ++i) {
-      if (!results_[i].curvature) {
-        results_[i].curvature = fitters_[i]->end_pass(sums.take_part(std::to_string(i)), notes);
+      if (const auto& own = sums.as<MixedSums>().groups[i]) {
+        results_[i].curvature = fitters_[i]->end_pass(*own, notes);
       }
     }
     const bool is_done =
@@ -104,15 +109,23 @@ class MixedFitter : public Fitter {
 
 }  // namespace
 
-Jacobian within(Jacobian jacobian, const Shape& pieces) {
-  jacobian.blocks = items_at(jacobian.blocks, pieces);
+void MixedSums::for_each(const Visit& visit) {
+  for (std::size_t i = 0; i < groups.size(); ++i) {
+    if (groups[i]) {
+      groups[i]->for_each([&](const std::string& name, RunningSum& sum) { visit(text("{}/{}", i, name), sum); });
+    }
+  }
+}
+
+Jacobian within(Jacobian jacobian, const Shape& parameter_blocks) {
+  jacobian.blocks = items_at(jacobian.blocks, parameter_blocks);
   return jacobian;
 }
 
-std::optional<Head> within(Head head, const Shape& pieces) {
-  for (auto* piece : {&head.weight, &head.bias}) {
-    const auto found = std::ranges::find(pieces, *piece);
-    *piece = found == pieces.end() ? -1 : found - pieces.begin();
+std::optional<Head> within(Head head, const Shape& parameter_blocks) {
+  for (auto* parameter_block : {&head.weight, &head.bias}) {
+    const auto found = std::ranges::find(parameter_blocks, *parameter_block);
+    *parameter_block = found == parameter_blocks.end() ? -1 : found - parameter_blocks.begin();
   }
   return head.weight >= 0 || head.bias >= 0 ? std::optional(head) : std::nullopt;
 }

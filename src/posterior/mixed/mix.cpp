@@ -9,41 +9,42 @@
 namespace laplace::detail {
 
 FitSetup Group::setup_within(FitSetup whole) const {
-  if (pieces.size() < whole.selection->pieces.size()) {
-    whole.selection = std::make_shared<Selection>(whole.selection->part(pieces));
+  if (parameter_blocks.size() < whole.selection->parameter_blocks.size()) {
+    whole.selection = std::make_shared<Selection>(whole.selection->part(parameter_blocks));
   }
   whole.size = size;
   whole.economy = kind->takes_economy ? whole.economy : Economy();
   return whole;
 }
 
-Mix Mix::assign(std::vector<Group> groups, const Shape& group_of_pieces) {
-  for (std::int64_t piece = 0; piece < std::ssize(group_of_pieces); ++piece) {
-    groups[group_of_pieces[piece]].pieces.push_back(piece);
+Mix Mix::assign(std::vector<Group> groups, const Shape& group_of_blocks) {
+  for (std::int64_t parameter_block = 0; parameter_block < std::ssize(group_of_blocks); ++parameter_block) {
+    groups[group_of_blocks[parameter_block]].parameter_blocks.push_back(parameter_block);
   }
-  std::erase_if(groups, [](const Group& group) { return group.pieces.empty(); });
+  std::erase_if(groups, [](const Group& group) { return group.parameter_blocks.empty(); });
   return {.groups = std::move(groups)};
 }
 
 Mix Mix::uniform(const StructureKind& kind, std::int64_t size, const Selection& selection) {
-  return assign({{.kind = &kind, .size = size}}, Shape(selection.pieces.size(), 0));
+  return assign({{.kind = &kind, .size = size}}, Shape(selection.parameter_blocks.size(), 0));
 }
 
 Mix Mix::choose(const Structure& structure, const FitSetup& setup, const std::vector<Parameter>& parameters) {
   if (structure.name() == Structure::automatic().name()) {
     return richest_mix(setup);
   }
-  const auto& pieces = setup.selection->pieces;
+  const auto& parameter_blocks = setup.selection->parameter_blocks;
   std::vector<Group> groups{{.kind = find_structure(structure.name()), .size = structure.size()}};
-  Shape group_of_pieces(pieces.size(), 0);
+  Shape group_of_blocks(parameter_blocks.size(), 0);
   for (const auto& [pattern, name, size] : structure.groups()) {
     const auto matches = choose_weights(Weights::matching({pattern}), parameters, {});
-    for (std::size_t i = 0; i < pieces.size(); ++i) {
-      if (group_of_pieces[i] == 0 && std::ranges::count(matches, pieces[i].range.parameter, &Chosen::parameter) > 0) {
-        group_of_pieces[i] = std::ssize(groups);
+    for (std::size_t i = 0; i < parameter_blocks.size(); ++i) {
+      if (group_of_blocks[i] == 0 &&
+          std::ranges::count(matches, parameter_blocks[i].range.parameter, &Chosen::parameter) > 0) {
+        group_of_blocks[i] = std::ssize(groups);
       }
     }
-    if (std::ranges::count(group_of_pieces, std::ssize(groups)) == 0) {
+    if (std::ranges::count(group_of_blocks, std::ssize(groups)) == 0) {
       fail(ErrorCode::invalid_argument,
            "the parameters that match '{}' are not among the chosen weights, or belong to an earlier group; choose all "
            "weights, or leave the group out",
@@ -51,7 +52,7 @@ Mix Mix::choose(const Structure& structure, const FitSetup& setup, const std::ve
     }
     groups.push_back({.kind = find_structure(name), .size = size});
   }
-  return assign(std::move(groups), group_of_pieces);
+  return assign(std::move(groups), group_of_blocks);
 }
 
 const StructureKind* Mix::find(bool StructureKind::* property, bool wanted) const {
@@ -63,11 +64,12 @@ std::string_view Mix::name() const {
   return groups.size() == 1 ? groups.front().kind->name : "mixed";
 }
 
-std::string_view Mix::name_at(const Selection& selection, std::int64_t piece) const {
+std::string_view Mix::name_at(const Selection& selection, std::int64_t parameter_block) const {
   const auto* kind = std::ranges::find_if(groups, [&](const Group& group) {
-                       return std::ranges::binary_search(group.pieces, piece);
+                       return std::ranges::binary_search(group.parameter_blocks, parameter_block);
                      })->kind;
-  return kind->applies_to == nullptr || kind->applies_to(selection.pieces[piece]) ? kind->name : "diag";
+  return kind->applies_to == nullptr || kind->applies_to(selection.parameter_blocks[parameter_block]) ? kind->name
+                                                                                                      : "diag";
 }
 
 void Mix::economise(FitSetup setup) {
@@ -106,9 +108,9 @@ std::shared_ptr<const FittedCurvature> Mix::read_curvature(const Record& record,
   }
   std::vector<FittedGroup> parts;
   for (const auto& group : groups) {
-    const auto own = std::make_shared<Selection>(selection->part(group.pieces));
-    parts.push_back(
-        {.pieces = group.pieces, .curvature = group.kind->read(record.part(std::to_string(parts.size())), own)});
+    const auto own = std::make_shared<Selection>(selection->part(group.parameter_blocks));
+    parts.push_back({.parameter_blocks = group.parameter_blocks,
+                     .curvature = group.kind->read(record.part(std::to_string(parts.size())), own)});
   }
   return mixed_curvature(std::move(parts), selection);
 }
@@ -116,11 +118,11 @@ std::shared_ptr<const FittedCurvature> Mix::read_curvature(const Record& record,
 Record Mix::store() const {
   Record::Strings names;
   Record::Integers sizes;
-  Record::Integers group_of_pieces;
+  Record::Integers group_of_blocks;
   for (const auto& group : groups) {
-    group_of_pieces.resize(std::max<std::size_t>(group_of_pieces.size(), group.pieces.back() + 1));
-    for (const auto piece : group.pieces) {
-      group_of_pieces[piece] = std::ssize(names);
+    group_of_blocks.resize(std::max<std::size_t>(group_of_blocks.size(), group.parameter_blocks.back() + 1));
+    for (const auto parameter_block : group.parameter_blocks) {
+      group_of_blocks[parameter_block] = std::ssize(names);
     }
     names.emplace_back(group.kind->name);
     sizes.push_back(group.size);
@@ -128,7 +130,7 @@ Record Mix::store() const {
   Record record;
   record.put("structures", names);
   record.put("sizes", sizes);
-  record.put("of_pieces", group_of_pieces);
+  record.put("of_pieces", group_of_blocks);
   if (largest_side > 0) {
     record.put_integer("largest_side", largest_side);
   }
@@ -138,7 +140,7 @@ Record Mix::store() const {
 Mix Mix::read(const Record& record, const Selection& selection) {
   const auto& names = record.strings("structures");
   const auto& sizes = record.integers("sizes");
-  const auto& group_of_pieces = record.integers("of_pieces");
+  const auto& group_of_blocks = record.integers("of_pieces");
   record.require(sizes.size() == names.size(), "sizes");
   std::vector<Group> groups;
   for (std::size_t i = 0; i < names.size(); ++i) {
@@ -152,9 +154,10 @@ Mix Mix::read(const Record& record, const Selection& selection) {
     groups.push_back({.kind = kind, .size = sizes[i]});
   }
   const auto is_group = [&](std::int64_t group) { return group >= 0 && group < std::ssize(groups); };
-  record.require(group_of_pieces.size() == selection.pieces.size() && std::ranges::all_of(group_of_pieces, is_group),
-                 "of_pieces");
-  auto mix = assign(std::move(groups), group_of_pieces);
+  record.require(
+      group_of_blocks.size() == selection.parameter_blocks.size() && std::ranges::all_of(group_of_blocks, is_group),
+      "of_pieces");
+  auto mix = assign(std::move(groups), group_of_blocks);
   mix.largest_side = record.has("largest_side") ? record.integer("largest_side", 1) : 0;
   record.require(!selection.is_subnetwork() || mix.find(&StructureKind::whole_layers) == nullptr, "structures");
   return mix;

@@ -10,12 +10,12 @@
 
 namespace laplace::detail {
 
-/// The parameter blocks (pieces) that are fitted together under one structure. The curvature between two groups is
-/// taken to be zero.
+/// The parameter blocks that are fitted together under one structure. The curvature between two
+/// groups is taken to be zero.
 struct Group {
   const StructureKind* kind = nullptr;
-  std::int64_t size = 0;  ///< Structure::size(), such as the rank of `lowrank`.
-  Shape pieces{};         ///< Indices into Selection::pieces, ascending.
+  std::int64_t size = 0;     ///< Structure::size(), such as the rank of `lowrank`.
+  Shape parameter_blocks{};  ///< Indices into Selection::parameter_blocks, ascending.
 
   /// Narrows the whole fit's setup to this group's weights and size.
   [[nodiscard]] FitSetup setup_within(FitSetup whole) const;
@@ -32,15 +32,16 @@ struct Mix {
   static Mix choose(const Structure& structure, const FitSetup& setup, const std::vector<Parameter>& parameters);
   /// A single group with all the parameter blocks.
   static Mix uniform(const StructureKind& kind, std::int64_t size, const Selection& selection);
-  /// Puts parameter block i into groups[group_of_pieces[i]], and drops the groups that stay empty.
-  static Mix assign(std::vector<Group> groups, const Shape& group_of_pieces);
+  /// Puts parameter block i into groups[group_of_blocks[i]], and drops the groups that stay empty.
+  static Mix assign(std::vector<Group> groups, const Shape& group_of_blocks);
 
   /// The structure of the first group whose flag `property` equals `wanted`, or null if there is none.
   [[nodiscard]] const StructureKind* find(bool StructureKind::* property, bool wanted = true) const;
   /// The structure's name if there is one group, and otherwise "mixed".
   [[nodiscard]] std::string_view name() const;
-  /// Name of the structure that parameter block `piece` really gets: its group's, or "diag" where that does not apply.
-  [[nodiscard]] std::string_view name_at(const Selection& selection, std::int64_t piece) const;
+  /// Name of the structure that parameter block `parameter_block` really gets: its group's, or "diag" where that does
+  /// not apply.
+  [[nodiscard]] std::string_view name_at(const Selection& selection, std::int64_t parameter_block) const;
 
   /// If the fit exceeds the memory budget, lowers `largest_side` until it fits, so that the largest Kronecker factors
   /// keep only their diagonals. Sets no limit if even that is not enough.

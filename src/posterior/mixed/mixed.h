@@ -9,9 +9,15 @@
 /// fitted on its own parameter blocks, and the groups' variances and log determinants add up.
 namespace laplace::detail {
 
+struct MixedSums : CurvatureSums {
+  void for_each(const Visit& visit) override;
+
+  std::vector<std::unique_ptr<CurvatureSums>> groups;  ///< Null for a group that needs no more passes.
+};
+
 /// One group's curvature, with the indices of its parameter blocks in the whole Selection.
 struct FittedGroup {
-  Shape pieces;
+  Shape parameter_blocks;
   std::shared_ptr<const FittedCurvature> curvature;
 };
 
@@ -30,9 +36,9 @@ std::vector<Item> items_at(const std::vector<Item>& items, const Shape& places) 
   return result;
 }
 
-/// Keeps only the Jacobian's blocks whose indices are in `pieces`.
-Jacobian within(Jacobian jacobian, const Shape& pieces);
-/// Renumbers a last layer's weight and bias by their place in `pieces`. Empty if neither is among them.
-std::optional<Head> within(Head head, const Shape& pieces);
+/// Keeps only the Jacobian's blocks whose indices are in `parameter_blocks`.
+Jacobian within(Jacobian jacobian, const Shape& parameter_blocks);
+/// Renumbers a last layer's weight and bias by their place in `parameter_blocks`. Empty if neither is among them.
+std::optional<Head> within(Head head, const Shape& parameter_blocks);
 
 }  // namespace laplace::detail

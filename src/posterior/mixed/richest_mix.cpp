@@ -13,9 +13,9 @@ constexpr double share_for_sums = 0.75;
 
 enum Richness : std::uint8_t { as_diag, as_kron, as_full };
 
-/// A matrix with its bias, or any other piece alone.
+/// A matrix with its bias, or any other parameter block alone.
 struct Layer {
-  Shape pieces;
+  Shape parameter_blocks;
   std::int64_t weights = 0;
   bool is_last = false;
 };
@@ -23,12 +23,12 @@ struct Layer {
 /// The last layer, then the others from the smallest.
 std::vector<Layer> layers_by_worth(const Selection& selection) {
   std::map<std::int64_t, Layer> by_matrix;
-  for (std::int64_t i = 0; i < std::ssize(selection.pieces); ++i) {
-    const auto& piece = selection.pieces[i];
-    auto& layer = by_matrix[piece.twin >= 0 ? piece.twin : i];
-    layer.pieces.push_back(i);
-    layer.weights += piece.count();
-    layer.is_last = piece.in_last_layer;
+  for (std::int64_t i = 0; i < std::ssize(selection.parameter_blocks); ++i) {
+    const auto& parameter_block = selection.parameter_blocks[i];
+    auto& layer = by_matrix[parameter_block.layer_matrix >= 0 ? parameter_block.layer_matrix : i];
+    layer.parameter_blocks.push_back(i);
+    layer.weights += parameter_block.count();
+    layer.is_last = parameter_block.in_last_layer;
   }
   std::vector<Layer> layers;
   layers.reserve(by_matrix.size());
@@ -42,21 +42,21 @@ std::vector<Layer> layers_by_worth(const Selection& selection) {
 }  // namespace
 
 Mix richest_mix(const FitSetup& setup) {
-  const auto& pieces = setup.selection->pieces;
+  const auto& parameter_blocks = setup.selection->parameter_blocks;
   const auto mix_of = [](const Shape& richness) {
     return Mix::assign(
         {{.kind = find_structure("diag")}, {.kind = find_structure("kron")}, {.kind = find_structure("full")}},
         richness);
   };
-  Shape richness(pieces.size(), as_diag);
+  Shape richness(parameter_blocks.size(), as_diag);
   const auto try_raise = [&](const Shape& places, Richness level) {
     auto trial = richness;
     for (const auto place : places) {
       trial[place] = level;
     }
     std::int64_t full_weights = 0;
-    for (std::size_t i = 0; i < pieces.size(); ++i) {
-      full_weights += trial[i] == as_full ? pieces[i].count() : 0;
+    for (std::size_t i = 0; i < parameter_blocks.size(); ++i) {
+      full_weights += trial[i] == as_full ? parameter_blocks[i].count() : 0;
     }
     // A fast fit samples its curvature, which full does not take.
     const auto most = setup.economy.fast && !setup.is_hessian ? 0 : most_full_weights;
@@ -64,19 +64,19 @@ Mix richest_mix(const FitSetup& setup) {
       richness = trial;
     }
   };
-  try_raise(mix_of(richness).groups.front().pieces, as_full);
+  try_raise(mix_of(richness).groups.front().parameter_blocks, as_full);
   if (richness.front() == as_full || setup.is_hessian) {
     return mix_of(richness);
   }
   const auto layers = layers_by_worth(*setup.selection);
   for (const auto& layer : layers) {
-    if (const auto& piece = pieces[layer.pieces.front()];
-        !piece.subset.defined() && find_structure("kron")->applies_to(piece)) {
-      try_raise(layer.pieces, as_kron);
+    if (const auto& parameter_block = parameter_blocks[layer.parameter_blocks.front()];
+        !parameter_block.subset.defined() && find_structure("kron")->applies_to(parameter_block)) {
+      try_raise(layer.parameter_blocks, as_kron);
     }
   }
   for (const auto& layer : layers) {
-    try_raise(layer.pieces, as_full);
+    try_raise(layer.parameter_blocks, as_full);
   }
   return mix_of(richness);
 }

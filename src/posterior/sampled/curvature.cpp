@@ -27,12 +27,12 @@ class SampledPosterior : public Posterior {
     return 3.0 * static_cast<double>(root_.size(0) * root_.element_size());
   }
 
-  [[nodiscard]] Tensor colour(const Tensor& noise) const override {
+  [[nodiscard]] Tensor times_root(const Tensor& noise) const override {
     return linalg::matmul(noise.to(root_.options()), root_);
   }
 
   [[nodiscard]] Tensor solve(const Tensor& vectors) const override {
-    return colour(linalg::matmul(vectors.to(root_.options()), root_.t()));
+    return times_root(linalg::matmul(vectors.to(root_.options()), root_.t()));
   }
 
   [[nodiscard]] Tensor squared_norms(const Tensor& /*vectors*/) const override {
@@ -61,7 +61,7 @@ class SampledCurvature : public FittedCurvature {
     const auto& drawn = sampling_.drawn_under;
     std::vector<double> steps;
     for (std::size_t i = 0; i < groups.size(); ++i) {
-      steps.push_back(t[groups[i]] - std::log(drawn.scale / drawn.prior.per_piece[i]));
+      steps.push_back(t[groups[i]] - std::log(drawn.scale / drawn.prior.per_block[i]));
     }
     const auto grown = sampling_.determined * (at::tensor(steps, at::kDouble) / 2).exp();
     const auto slopes = at::zeros({std::ssize(t)}, at::kDouble).index_add_(0, at::tensor(groups), grown).clamp_min_(0);
@@ -117,7 +117,7 @@ std::shared_ptr<const FittedCurvature> read_sampled(const Record& record, std::s
   Sampling sampling{
       .drawn_under = Hyperprior::read(record.part("under"), *selection),
       .draws = record.tensor("draws", {-1, selection->count()}, -DBL_MAX),
-      .determined = record.tensor("determined", {std::ssize(selection->pieces)}, -DBL_MAX).to(at::kDouble),
+      .determined = record.tensor("determined", {std::ssize(selection->parameter_blocks)}, -DBL_MAX).to(at::kDouble),
       .nodes = nodes.to(at::kDouble),
       .counts = record.tensor("counts", nodes.sizes(), 0).to(at::kDouble)};
   return sampled_curvature(std::move(sampling), std::move(selection));

@@ -43,18 +43,27 @@ class SampledFitter : public Fitter {
         solver_(setup_.size, weights_, device()),
         quadrature_(new_quadrature()) {}
 
-  [[nodiscard]] std::unique_ptr<Estimator> estimator() const override {
-    return rough_ ? product_estimator(setup_, vectors_) : noise_estimator(setup_, rough_fitter_->estimator());
+  [[nodiscard]] std::unique_ptr<CurvatureSums> empty_sums() const override {
+    if (rough_) {
+      return empty_products(vectors_);
+    }
+    return std::make_unique<NoiseSums>(setup_, *rough_fitter_);
   }
 
-  std::shared_ptr<const FittedCurvature> end_pass(Record sums, Notes& notes) override {
+  [[nodiscard]] std::unique_ptr<Estimator> estimator(CurvatureSums& sums) const override {
+    return rough_ ? product_estimator(setup_, vectors_, sums.as<SingleSum>().sum)
+                  : noise_estimator(setup_, *rough_fitter_, sums.as<NoiseSums>());
+  }
+
+  std::shared_ptr<const FittedCurvature> end_pass(CurvatureSums& sums, Notes& notes) override {
     ++passes_;
-    if (!rough_) {
-      data_noise_ = sums.take("noise", prior_noise_.sizes()).to(at::kDouble);
-      set_rough(rough_fitter_->end_pass(sums.take_part("rough"), notes));
-      adopt(setup_.tune(*rough_));
+    if (rough_) {
+      take_step(sums.as<SingleSum>().sum.take().to(at::kDouble));
     } else {
-      take_step(sums.take("products", vectors_.sizes()).to(at::kDouble));
+      auto& first = sums.as<NoiseSums>();
+      data_noise_ = first.noise.take().to(at::kDouble);
+      set_rough(rough_fitter_->end_pass(*first.rough, notes));
+      adopt(setup_.tune(*rough_));
     }
     const auto counts = determined();
     const auto size = std::max(1.0, counts.sum().item<double>());  // each adds about 1 to a draw's squared norm
@@ -72,8 +81,9 @@ class SampledFitter : public Fitter {
     }
     // Kronecker factors overstate many directions as much as they understate others. Their root, which goes half the
     // way, needs about half the steps that they do.
-    plan_pass(is_solved ? data_noise_.slice(0, 0, 0)
-                        : solver_.propose(system_, [&](const Tensor& rows) { return preconditioner_->colour(rows); }));
+    plan_pass(is_solved ? data_noise_.slice(0, 0, 0) : solver_.propose(system_, [&](const Tensor& rows) {
+      return preconditioner_->times_root(rows);
+    }));
     return nullptr;
   }
 
@@ -131,7 +141,7 @@ class SampledFitter : public Fitter {
     system_ = {.scale = hyper_.scale,
                .prior = prior,
                .right = std::sqrt(hyper_.scale) * data_noise_ + prior.sqrt() * prior_noise_};
-    const auto condition = hyper_.scale * rough_largest_ / std::ranges::min(hyper_.prior.per_piece);
+    const auto condition = hyper_.scale * rough_largest_ / std::ranges::min(hyper_.prior.per_block);
     product_options_ = condition > float32_condition ? prior_noise_.options() : setup_.options;
     preconditioner_ = rough_->posterior(hyper_.prior, hyper_.scale, prior_noise_.options());
     if (!hyper_.prior.is_uniform()) {  // a scalar prior only scales the spectrum
@@ -148,7 +158,7 @@ class SampledFitter : public Fitter {
   [[nodiscard]] Tensor determined() const {
     const auto each = (prior_noise_ * (prior_noise_ - system_.prior.sqrt() * solver_.solutions())).mean(0);
     Tensors sums;
-    for (const auto& part : split_by_piece(each, *setup_.selection)) {
+    for (const auto& part : split_by_block(each, *setup_.selection)) {
       sums.push_back(part.sum());
     }
     return at::stack(sums).cpu();

@@ -1,7 +1,6 @@
 #include <cmath>
 #include <utility>
 
-#include "posterior/running_sum.h"
 #include "posterior/sampled/sampled.h"
 
 namespace laplace::detail {
@@ -9,8 +8,8 @@ namespace {
 
 class NoiseEstimator : public Estimator {
  public:
-  NoiseEstimator(const FitSetup& setup, std::unique_ptr<Estimator> rough)
-      : setup_(setup), rough_(std::move(rough)), sum_({setup.size, setup.selection->count()}, setup.options) {}
+  NoiseEstimator(const FitSetup& setup, const Fitter& rough, NoiseSums& sums)
+      : setup_(setup), rough_(rough.estimator(*sums.rough)), sum_(sums.noise) {}
 
   void add_batch(const FitBatch& batch) override {
     const auto sums =
@@ -25,23 +24,26 @@ class NoiseEstimator : public Estimator {
     });
   }
 
-  Record take_sums() override {
-    Record sums;
-    sums.put_part("rough", rough_->take_sums());
-    sums.put("noise", sum_.take());
-    return sums;
-  }
+  void finish() override { rough_->finish(); }
 
  private:
   const FitSetup& setup_;
   std::unique_ptr<Estimator> rough_;
-  RunningSum sum_;
+  RunningSum& sum_;
 };
 
 }  // namespace
 
-std::unique_ptr<Estimator> noise_estimator(const FitSetup& setup, std::unique_ptr<Estimator> rough) {
-  return std::make_unique<NoiseEstimator>(setup, std::move(rough));
+NoiseSums::NoiseSums(const FitSetup& setup, const Fitter& rough_fitter)
+    : noise({setup.size, setup.selection->count()}, setup.options), rough(rough_fitter.empty_sums()) {}
+
+void NoiseSums::for_each(const Visit& visit) {
+  visit("noise", noise);
+  rough->for_each([&](const std::string& name, RunningSum& sum) { visit("rough/" + name, sum); });
+}
+
+std::unique_ptr<Estimator> noise_estimator(const FitSetup& setup, const Fitter& rough_fitter, NoiseSums& sums) {
+  return std::make_unique<NoiseEstimator>(setup, rough_fitter, sums);
 }
 
 }  // namespace laplace::detail

@@ -39,10 +39,17 @@ inline double tuning_tolerance(std::int64_t draws) {
   return std::max(0.01, 0.2 * sampling_error(draws));
 }
 
-/// The Estimator of the first pass. It backpropagates K random combinations of the loss's root, and sums them as the
-/// data's part of each right-hand side, [K, |θ|] under the key "noise". It also passes those gradients to `rough`, a
-/// `kron` or `diag` estimator for the preconditioner, whose sums go under "rough". `setup` must outlive it.
-std::unique_ptr<Estimator> noise_estimator(const FitSetup& setup, std::unique_ptr<Estimator> rough);
+/// The sums of the first pass, which backpropagates K random combinations of the loss's root.
+struct NoiseSums : CurvatureSums {
+  NoiseSums(const FitSetup& setup, const Fitter& rough_fitter);
+  void for_each(const Visit& visit) override;
+
+  RunningSum noise;                      ///< [K, |θ|]: the data's part of each right-hand side.
+  std::unique_ptr<CurvatureSums> rough;  ///< A `kron` or `diag` fit of the same gradients, for the preconditioner.
+};
+
+/// The Estimator of the first pass. `setup` must outlive it.
+std::unique_ptr<Estimator> noise_estimator(const FitSetup& setup, const Fitter& rough_fitter, NoiseSums& sums);
 
 Footprint sampled_footprint(const FitSetup& setup);
 std::unique_ptr<Fitter> sampled_fitter(const FitSetup& setup);

@@ -25,8 +25,8 @@ class SpectralCurvature : public FittedCurvature {
     Precision scales;
     Shape sizes(t.size());
     for (std::size_t i = 0; i < groups.size(); ++i) {
-      scales.per_piece.push_back(std::exp(t[groups[i]]));
-      sizes[groups[i]] += selection_->pieces[i].count();
+      scales.per_block.push_back(std::exp(t[groups[i]]));
+      sizes[groups[i]] += selection_->parameter_blocks[i].count();
     }
     const auto root = scaled_root(scales.by_weight(*selection_));
     const auto factor = inner_factor(root);
@@ -45,7 +45,7 @@ class SpectralCurvature : public FittedCurvature {
 
   [[nodiscard]] double log_det(const Precision& prior, double scale) const override {
     if (prior.is_uniform()) {
-      return log_terms(pairs_.values, {}, scale / prior.per_piece.front()).value;
+      return log_terms(pairs_.values, {}, scale / prior.per_block.front()).value;
     }
     return 2 * inner_factor(scaled_root(scale / prior.by_weight(*selection_))).diagonal().log().sum().item<double>();
   }
@@ -63,8 +63,9 @@ class SpectralCurvature : public FittedCurvature {
       return 0;
     }
     const auto largest = pairs_.values.max().item<double>();
-    const bool is_at_risk = found_ == Found::by_sums ? !std::ranges::all_of(selection_->pieces, &Piece::in_last_layer)
-                                                     : pairs_.values.min().item<double>() < 1e-6 * largest;
+    const bool is_at_risk = found_ == Found::by_sums
+                                ? !std::ranges::all_of(selection_->parameter_blocks, &ParameterBlock::in_last_layer)
+                                : pairs_.values.min().item<double>() < 1e-6 * largest;
     return is_at_risk ? 1e-8 * largest : 0;
   }
 
@@ -75,10 +76,8 @@ class SpectralCurvature : public FittedCurvature {
     return record;
   }
 
-  [[nodiscard]] Record sums() const override {
-    Record record;
-    record.put("matrix", matrix_of({.values = signed_values_, .vectors = pairs_.vectors}));
-    return record;
+  void add_to(CurvatureSums& sums) const override {
+    sums.as<SingleSum>().sum.add(matrix_of({.values = signed_values_, .vectors = pairs_.vectors}));
   }
 
  private:

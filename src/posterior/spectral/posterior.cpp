@@ -98,14 +98,15 @@ class SpectralPosterior : public Posterior {
   [[nodiscard]] bool takes_head() const override { return !prior_alone_; }
 
   [[nodiscard]] Tensor head_variance(const Head& head, Multipliers multipliers) const override {
-    const auto has_all = (head.weight >= 0 ? 1 : 0) + (head.bias >= 0 ? 1 : 0) == std::ssize(selection_->pieces);
+    const auto has_all =
+        (head.weight >= 0 ? 1 : 0) + (head.bias >= 0 ? 1 : 0) == std::ssize(selection_->parameter_blocks);
     if (!takes_roots(multipliers) || !has_all) {
       return weighted(projected(head, directions_), multipliers);
     }
     std::call_once(roots_->by_output_made, [&] {
-      auto places = split_by_piece(at::arange(selection_->count(), at::kLong), *selection_);
+      auto places = split_by_block(at::arange(selection_->count(), at::kLong), *selection_);
       for (auto& own : places) {
-        own = own.view({selection_->pieces.front().features, -1});
+        own = own.view({selection_->parameter_blocks.front().features, -1});
       }
       roots_->by_output = directions_by_output(directions_, weights_for(1), join(places, 1));
     });
@@ -117,7 +118,7 @@ class SpectralPosterior : public Posterior {
     return linalg::matmul(runs * weights_for(multiplier), runs.mT());
   }
 
-  [[nodiscard]] Tensor colour(const Tensor& noise) const override {
+  [[nodiscard]] Tensor times_root(const Tensor& noise) const override {
     const auto white = noise.to(values_.options());
     const auto spread = (values_ + 1).rsqrt() - (prior_alone_ ? 1 : 0);
     const auto within = linalg::matmul(linalg::matmul(white * prior_.sqrt(), directions_.t()) * spread, directions_);
@@ -164,7 +165,7 @@ class SpectralPosterior : public Posterior {
 
   /// [rows, C, directions]. Each output meets only its own row of the weights.
   [[nodiscard]] Tensor projected(const Head& head, const Tensor& directions) const {
-    const auto parts = split_by_piece(directions, *selection_);
+    const auto parts = split_by_block(directions, *selection_);
     Tensor sum;
     if (head.weight >= 0) {
       sum = linalg::matmul(head.a, parts[head.weight].t().unflatten(0, {-1, head.a.size(1)}));

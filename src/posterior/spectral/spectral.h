@@ -5,16 +5,10 @@
 #include "linalg/linalg.h"
 #include "posterior/estimator.h"
 
-/// The `full` and `lowrank` structures, which keep eigenpairs of the whole curvature H [|θ|, |θ|]:
+/// The curvature and the posterior that the `full` and `lowrank` structures end in: K eigenpairs of the whole
+/// curvature,
 ///
 ///   H ≈ U diag(λ) Uᵀ,   U [|θ|, K],   λ [K]
-///
-/// `full` (MacKay, 1992, "A Practical Bayesian Framework for Backpropagation Networks") has K = |θ|. It sums H = Σ JᵀΛJ
-/// in one pass, with J an output vector's Jacobian and Λ the loss's curvature in it, and then factorises H. That takes
-/// O(|θ|²) memory and O(|θ|³) time.
-///
-/// `lowrank` (Maddox, Benton and Wilson, 2020; Sharma, Azizan and Pavone, 2021) keeps the K = Structure::size() largest
-/// eigenpairs. It finds them by block Lanczos, with one pass over the data for each step, and never forms H.
 ///
 /// Under a scalar prior precision δ, both have the posterior covariance
 ///
@@ -22,12 +16,6 @@
 ///
 /// so a direction outside U keeps the prior's variance. Negative eigenvalues count as zero.
 namespace laplace::detail {
-
-Footprint full_footprint(const FitSetup& setup);
-std::unique_ptr<Fitter> full_fitter(const FitSetup& setup);
-
-Footprint lowrank_footprint(const FitSetup& setup);
-std::unique_ptr<Fitter> lowrank_fitter(const FitSetup& setup);
 
 /// How the eigenpairs were found: from the summed matrix (`full`), or from products with vectors (`lowrank`). This
 /// decides how FittedCurvature::rounding estimates their error.
