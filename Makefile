@@ -7,7 +7,7 @@ MODELS ?= resnet18
 export PREFIX ?= $(HOME)/.local
 
 .PHONY: all test fuzz demo examples bench choosing fashion-mnist slurm rows lint format pretrained gpu-bundle gpu-check clean
-.PHONY: install tarball conda-package package-check lora large architectures random-networks site
+.PHONY: install tarball conda-package package-check release-check lora large architectures random-networks site
 .NOTPARALLEL:
 
 all:
@@ -24,6 +24,10 @@ conda-package:
 
 package-check:
 	@tests/package/check.sh $(FORMS)
+
+release-check:
+	@SETUP=conda scripts/test.sh
+	@tests/package/check.sh
 
 test:
 	@scripts/test.sh $(TESTS)
