@@ -21,6 +21,7 @@ include(Layers)
 include(Sanitizers)
 
 # From the bottom up. A layer sees the headers of the layers that it names, and no others.
+add_subdirectory(src/cgroups)
 add_subdirectory(src/core)
 add_subdirectory(src/cpu)
 add_subdirectory(src/cuda)

@@ -15,7 +15,7 @@ target_compile_options(laplace_cli PRIVATE -fPIC)
 # The work is in the library, and -O3 would double the time to compile this.
 target_compile_options(laplace_cli PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(laplace_cli PRIVATE
-  laplace::laplace laplace_settings CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  laplace::laplace laplace_settings laplace_cgroups CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 laplace_use_precompiled(laplace_cli laplace_aten_header)
 
 # MPI is in a module that only a fit under mpirun loads, so that the program also runs on nodes with no MPI library.

@@ -7,9 +7,9 @@
 #include <cmath>
 #include <cstdlib>
 #include <fstream>
-#include <string>
 #include <thread>
 
+#include "cgroups.h"
 #include "system/signals.h"
 
 namespace laplace::cli {
@@ -42,18 +42,9 @@ void prepare_process() {
 
 std::optional<int> cgroup_cpus(const std::filesystem::path& membership, const std::filesystem::path& mount) {
   std::optional<int> least;
-  std::ifstream lines(membership);
-  for (std::string id, controllers, path;
-       std::getline(lines, id, ':') && std::getline(lines, controllers, ':') && std::getline(lines, path);) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) {
-      continue;
-    }
-    auto group = controllers.empty() ? mount : mount / "cpu";
-    for (const auto& part : std::filesystem::path(path)) {
-      group /= part.relative_path();
-      if (const auto cpus = quota_in(group)) {
-        least = std::min(*cpus, least.value_or(*cpus));
-      }
+  for (const auto& group : detail::cgroup_folders("cpu", membership, mount)) {
+    if (const auto cpus = quota_in(group)) {
+      least = std::min(*cpus, least.value_or(*cpus));
     }
   }
   return least;

@@ -1,4 +1,4 @@
-laplace_layer(core
+laplace_layer(core LIBRARIES laplace_cgroups
   SOURCES atomic_file.cpp data.cpp enum_names.cpp memory.cpp open_file.cpp options.cpp parallel.cpp
           random.cpp record.cpp text.cpp)
 # LibTorch's parallel_for is inline OpenMP code.

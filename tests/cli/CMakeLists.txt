@@ -3,7 +3,7 @@ if(TARGET laplace_cli)
     SOURCES checkpoint_test.cpp commands_test.cpp fast_test.cpp files_test.cpp flags_test.cpp methods_test.cpp
             mpi_test.cpp process_test.cpp program.cpp report_test.cpp safety_test.cpp shards_test.cpp
             ${PROJECT_SOURCE_DIR}/cli/system/launch.cpp ${PROJECT_SOURCE_DIR}/cli/system/process.cpp ${PROJECT_SOURCE_DIR}/cli/system/signals.cpp
-    LIBRARIES laplace::laplace nlohmann_json::nlohmann_json)
+    LIBRARIES laplace::laplace laplace_cgroups nlohmann_json::nlohmann_json)
   target_compile_definitions(cli_tests PRIVATE
     LAPLACE_PROGRAM="$<TARGET_FILE:laplace_cli>" LAPLACE_LIBRARY="$<TARGET_SONAME_FILE:laplace>"
     LAPLACE_MPIRUN="$<$<AND:$<TARGET_EXISTS:laplace_mpi>,$<BOOL:${MPIEXEC_EXECUTABLE}>>:${MPIEXEC_EXECUTABLE}>")
