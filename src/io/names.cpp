@@ -1,5 +1,7 @@
 #include "io/names.h"
 
+#include <iterator>
+
 #include "core/text.h"
 #include "io/encoding.h"
 
@@ -22,23 +24,19 @@ NameIndex::NameIndex(std::string file, std::string kind, std::vector<std::string
     : file_(std::move(file)), kind_(std::move(kind)), names_(std::move(names)) {
   for (std::size_t i = 0; i < names_.size(); ++i) {
     if (!names_[i].empty()) {
+      by_name_.emplace(names_[i], i);
       by_key_.emplace(loose_key(names_[i]), i);
     }
   }
 }
 
 std::optional<std::size_t> NameIndex::find(const std::string& name) const {
-  std::vector<std::size_t> exact;
-  std::vector<std::size_t> loose;
-  for (auto [entry, end] = by_key_.equal_range(loose_key(name)); entry != end; ++entry) {
-    (names_[entry->second] == name ? exact : loose).push_back(entry->second);
-  }
-  const auto& found = exact.empty() ? loose : exact;
-  if (found.size() > 1) {
+  const auto [first, end] = by_name_.contains(name) ? by_name_.equal_range(name) : by_key_.equal_range(loose_key(name));
+  if (std::distance(first, end) > 1) {
     fail(ErrorCode::invalid_data, "'{}': '{}' could mean {} {} or {}; give them different names", file_, name, kind_,
-         found[0] + 1, found[1] + 1);
+         first->second + 1, std::next(first)->second + 1);
   }
-  return found.empty() ? std::nullopt : std::optional(found[0]);
+  return first == end ? std::nullopt : std::optional(first->second);
 }
 
 std::vector<std::size_t> NameIndex::find_all(const std::vector<std::string>& wanted, const std::string& use) const {

@@ -27,6 +27,7 @@ class NameIndex {
   std::string file_;
   std::string kind_;
   std::vector<std::string> names_;
+  std::multimap<std::string, std::size_t> by_name_;
   std::multimap<std::string, std::size_t> by_key_;
 };
 
