@@ -43,7 +43,8 @@ struct Chart {
 /// empty string if none is left.
 std::string draw(const Chart& chart);
 
-/// Escapes `words` for use in HTML text and in attribute values.
+/// Escapes `words` for use in HTML text and in attribute values. The page is filled in by fmt, because no template
+/// engine is packaged by both Debian 12 and conda-forge.
 std::string escaped(std::string_view words);
 
 }  // namespace laplace::cli

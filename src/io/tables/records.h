@@ -23,6 +23,8 @@ struct Cell {
 
 /// Reads a CSV file one record at a time, as RFC 4180 defines them: a row of cells, which may span lines within quotes.
 /// It takes any kind of line end, and skips blank records.
+///
+/// libcsv either refuses 5" nail or lets a stray quote swallow rows, and Boost's tokenizer drops doubled quotes.
 class Records {
  public:
   /// A place between two records, at which another Records can start: a byte offset in the text, and a line from 1.
