@@ -10,19 +10,29 @@ find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(cereal REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-# xxHash and libzip ship no CMake package that works on both Debian and conda-forge.
+# xxHash, libzip and utf8proc ship no CMake package that works on both Debian and conda-forge.
 find_path(xxhash_INCLUDE_DIR xxhash.h REQUIRED)
 add_library(xxhash::xxhash INTERFACE IMPORTED)
 target_include_directories(xxhash::xxhash INTERFACE ${xxhash_INCLUDE_DIR})
 # Defined as nothing, as a source file that says "#define XXH_INLINE_ALL" itself does.
 target_compile_definitions(xxhash::xxhash INTERFACE XXH_INLINE_ALL=)
 
-find_path(zip_INCLUDE_DIR zip.h REQUIRED)
-find_library(zip_LIBRARY zip REQUIRED)
-add_library(zip::zip UNKNOWN IMPORTED)
-set_target_properties(zip::zip PROPERTIES
-  IMPORTED_LOCATION ${zip_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${zip_INCLUDE_DIR})
+# laplace_find_library(NAME) makes the target NAME::NAME of NAME.h and libNAME.
+function(laplace_find_library name)
+  find_path(${name}_INCLUDE_DIR ${name}.h REQUIRED)
+  find_library(${name}_LIBRARY ${name} REQUIRED)
+  add_library(${name}::${name} UNKNOWN IMPORTED)
+  set_target_properties(${name}::${name} PROPERTIES
+    IMPORTED_LOCATION ${${name}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE_DIR})
+endfunction()
+
+laplace_find_library(zip)
 
 if(LAPLACE_BUILD_IO)
   find_package(ZLIB REQUIRED)
+  laplace_find_library(utf8proc)
+  # iconv is part of glibc. FindIconv stops there, but in a conda environment GNU libiconv's header hides glibc's.
+  find_library(iconv_LIBRARY iconv)
+  add_library(iconv::iconv INTERFACE IMPORTED)
+  target_link_libraries(iconv::iconv INTERFACE $<$<BOOL:${iconv_LIBRARY}>:${iconv_LIBRARY}>)
 endif()

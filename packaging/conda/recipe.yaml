@@ -29,6 +29,8 @@ requirements:
     - cli11
     - eigen
     - fmt
+    - libiconv
+    - libutf8proc
     - libzip
     - llvm-openmp
     - nlohmann_json

@@ -1,4 +1,5 @@
-laplace_layer(io USES core LIBRARIES nlohmann_json::nlohmann_json xxhash::xxhash ZLIB::ZLIB zip::zip SOURCES
+laplace_layer(io USES core
+  LIBRARIES iconv::iconv nlohmann_json::nlohmann_json utf8proc::utf8proc xxhash::xxhash ZLIB::ZLIB zip::zip SOURCES
   bytes.cpp class_names.cpp encoding.cpp gzip.cpp names.cpp numbers.cpp read.cpp shard.cpp writer.cpp
   arrays/array.cpp arrays/idx.cpp arrays/npy.cpp arrays/npz.cpp arrays/npz_sink.cpp arrays/planned_array.cpp
   arrays/safetensors.cpp arrays/safetensors_sink.cpp arrays/tensors.cpp

@@ -1,69 +1,68 @@
 #include "io/encoding.h"
 
+#include <iconv.h>
+#include <utf8proc.h>
+
 #include <algorithm>
-#include <optional>
+#include <array>
+#include <cerrno>
+#include <cstdint>
+#include <iterator>
+
+#include "core/text.h"
 
 namespace laplace::detail {
 namespace {
 
-constexpr char32_t kReplacement = 0xFFFD;
-
-void append_utf8(std::string& to, char32_t point) {
-  if (point < 0x80) {
-    to += static_cast<char>(point);
-    return;
-  }
-  const unsigned tail = 1U + static_cast<unsigned>(point >= 0x800) + static_cast<unsigned>(point >= 0x10000);
-  to += static_cast<char>((0xFF80U >> tail) | (point >> (6 * tail)));
-  for (unsigned i = tail; i-- > 0;) {
-    to += static_cast<char>(0x80U | ((point >> (6 * i)) & 0x3FU));
-  }
-}
-
-/// Removes one character from the front. If the bytes are not UTF-8, removes one of them and gives nothing.
-std::optional<char32_t> take_utf8(std::string_view& rest) {
-  const unsigned lead = static_cast<unsigned char>(rest.front());
-  rest.remove_prefix(1);
-  if (lead < 0x80) {
-    return lead;
-  }
-  const unsigned tail = 1U + static_cast<unsigned>(lead >= 0xE0) + static_cast<unsigned>(lead >= 0xF0);
-  if (lead < 0xC2 || lead > 0xF4 || rest.size() < tail) {
-    return {};
-  }
-  char32_t point = lead & (0x3FU >> tail);
-  for (const unsigned char byte : rest.substr(0, tail)) {
-    if ((byte & 0xC0U) != 0x80) {
-      return {};
+/// Converts to UTF-8 from an encoding whose code units have `unit` bytes.
+class Decoder {
+ public:
+  Decoder(const char* encoding, std::size_t unit) : unit_(unit), state_(iconv_open("UTF-8", encoding)) {
+    if (reinterpret_cast<std::intptr_t>(state_) == -1) {
+      fail(ErrorCode::io, "this host's iconv cannot read {}: {}. Save the file as UTF-8", encoding, errno_text());
     }
-    point = point << 6U | (byte & 0x3FU);
   }
-  rest.remove_prefix(tail);
-  return point;
-}
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+  ~Decoder() { iconv_close(state_); }
 
-/// For the Latin, Greek and Cyrillic alphabets, whatever the locale.
-char32_t lower_case(char32_t point) {
-  const auto within = [point](char32_t first, char32_t last) { return point >= first && point <= last; };
-  if (within('A', 'Z') || (within(0xC0, 0xDE) && point != 0xD7) || within(0x391, 0x3AB) || within(0x410, 0x42F)) {
-    return point + 0x20;
+  /// A unit that is no character becomes U+FFFD. A character that `more` cuts in two is kept for the next call.
+  std::string decode(std::string_view more) {
+    pending_ += more;
+    std::string result(3 * pending_.size(), '\0');
+    char* from = pending_.data();
+    char* to = result.data();
+    std::size_t left = pending_.size();
+    std::size_t room = result.size();
+    while (iconv(state_, &from, &left, &to, &room) == SIZE_MAX && errno == EILSEQ) {
+      const auto written = std::string_view("\uFFFD").copy(to, room);
+      to += written;
+      room -= written;
+      from += unit_;
+      left -= unit_;
+    }
+    pending_.erase(0, pending_.size() - left);
+    result.resize(result.size() - room);
+    return result;
   }
-  if (within(0x400, 0x40F)) {
-    return point + 0x50;
-  }
-  if (within(0x100, 0x137) || within(0x14A, 0x177)) {
-    return point | 1U;
-  }
-  return within(0x139, 0x148) || within(0x179, 0x17E) ? point + (point & 1U) : point;
-}
+
+ private:
+  std::size_t unit_;
+  iconv_t state_;
+  std::string pending_;
+};
 
 class Utf16Stream final : public ByteStream {
  public:
   Utf16Stream(const Bytes& bytes, std::size_t start, bool big_endian)
-      : name_(bytes.name), units_(bytes.open(start)), high_byte_(big_endian ? 0 : 1) {}
+      : name_(bytes.name), units_(bytes.open(start)), decoder_(big_endian ? "UTF-16BE" : "UTF-16LE", 2) {}
 
   std::size_t read(std::span<char> buffer) override {
-    while (decoded_.size() < buffer.size() && decode_more()) {
+    for (std::string raw; decoded_.size() < buffer.size() && !(raw = units_->take(1U << 16U)).empty();) {
+      if (raw.size() % 2 != 0) {
+        refuse_file(name_, "its UTF-16 text is cut short; save it again");
+      }
+      decoded_ += decoder_.decode(raw);
     }
     const auto count = decoded_.copy(buffer.data(), buffer.size());
     decoded_.erase(0, count);
@@ -71,36 +70,20 @@ class Utf16Stream final : public ByteStream {
   }
 
  private:
-  bool decode_more() {
-    const auto raw = units_->take(1U << 16U);
-    if (raw.size() % 2 != 0) {
-      refuse_file(name_, "its UTF-16 text is cut short; save it again");
-    }
-    for (std::size_t i = 0; i < raw.size(); i += 2) {
-      const char32_t unit = (static_cast<unsigned char>(raw[i + high_byte_]) * 256U) +
-                            static_cast<unsigned char>(raw[i + 1 - high_byte_]);
-      const bool opens_pair = (unit & 0xFC00U) == 0xD800;
-      if ((unit & 0xFC00U) == 0xDC00) {
-        append_utf8(decoded_, opened_ == 0 ? kReplacement : 0x10000 + ((opened_ & 0x3FFU) << 10U) + (unit & 0x3FFU));
-      } else {
-        if (opened_ != 0) {
-          append_utf8(decoded_, kReplacement);
-        }
-        if (!opens_pair) {
-          append_utf8(decoded_, unit);
-        }
-      }
-      opened_ = opens_pair ? unit : 0;
-    }
-    return !raw.empty();
-  }
-
   std::string name_;
   std::unique_ptr<ByteStream> units_;
-  std::size_t high_byte_;
-  char32_t opened_ = 0;
+  Decoder decoder_;
   std::string decoded_;
 };
+
+/// Removes one character from the front. If the bytes are not UTF-8, removes one of them and gives -1.
+utf8proc_int32_t take_utf8(std::string_view& rest) {
+  const auto* const first = reinterpret_cast<const utf8proc_uint8_t*>(rest.data());
+  utf8proc_int32_t point = *first;
+  const auto size = point < 0x80 ? 1 : utf8proc_iterate(first, std::ssize(rest), &point);
+  rest.remove_prefix(size > 0 ? size : 1);
+  return point;
+}
 
 }  // namespace
 
@@ -118,20 +101,14 @@ std::unique_ptr<ByteStream> open_text(const Bytes& bytes) {
 }
 
 std::string to_utf8(std::string_view raw) {
-  bool valid = true;
-  for (auto rest = raw; valid && !rest.empty();) {
-    valid = take_utf8(rest).has_value();
+  // uchardet and ICU guess an encoding from the letters, and a table of numbers has too few for a right guess.
+  for (auto rest = raw; !rest.empty();) {
+    if (take_utf8(rest) < 0) {
+      thread_local Decoder decoder("CP1252", 1);
+      return decoder.decode(raw);
+    }
   }
-  if (valid) {
-    return std::string(raw);
-  }
-  constexpr std::u32string_view kFrom0x80 = U"€\uFFFD‚ƒ„…†‡ˆ‰Š‹Œ\uFFFDŽ\uFFFD\uFFFD‘’“”•–—˜™š›œ\uFFFDžŸ";
-  static_assert(kFrom0x80.size() == 0x20);
-  std::string result;
-  for (const unsigned char byte : raw) {
-    append_utf8(result, byte >= 0x80 && byte < 0xA0 ? kFrom0x80[byte - 0x80] : byte);
-  }
-  return result;
+  return std::string(raw);
 }
 
 std::string_view trimmed(std::string_view raw) {
@@ -149,12 +126,15 @@ std::string loose_key(std::string_view name) {
   constexpr std::u32string_view kIgnored = U" _\t\r\n\u00A0\u200B\uFEFF";
   name.remove_prefix(name.starts_with("# ") ? 2 : 0);
   std::string key;
+  // Letter by letter, because utf8proc_map would triple the time to read a column of class names.
   while (!name.empty()) {
-    const auto point = take_utf8(name).value_or(kReplacement);
+    const auto point = take_utf8(name);
     if (point == U'ß') {
       key += "ss";  // as in its upper case
     } else if (kIgnored.find(point) == std::u32string_view::npos) {
-      append_utf8(key, lower_case(point));
+      std::array<utf8proc_uint8_t, 4> lower{};
+      const auto size = utf8proc_encode_char(point < 0 ? 0xFFFD : utf8proc_tolower(point), lower.data());
+      std::copy_n(lower.begin(), size, std::back_inserter(key));
     }
   }
   return key;

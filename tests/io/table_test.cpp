@@ -140,6 +140,33 @@ TEST(Table, KeepsTextAsItIs) {
   EXPECT_THAT(kept, testing::ElementsAre("007", "a,\"b\"\nc", "5\" nail", "€ é", "😀"));
 }
 
+TEST(Table, MarksWhatIsNoCharacterAndReadsOn) {
+  std::vector<std::string> kept;
+  const ReadOptions options{.keep = {"id"}, .on_kept = [&](const auto& cells) { kept.push_back(cells.at(0)); }};
+  only_input("id,a\n\x81\xE9\x9D,1\né,2\n", options);
+  only_input(utf16(u"\uFEFFid,a\n\xD83Dx\xDE00,1\n", true), options);
+  EXPECT_THAT(kept, testing::ElementsAre("\uFFFDé\uFFFD", "é", "\uFFFDx\uFFFD"));
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_file, {"UTF-16", "cut short"},
+                         [] { only_input(utf16(u"\uFEFFa\n1\n", false) + "2"); }));
+}
+
+TEST(Table, JoinsTheHalvesOfAUtf16PairAcrossBuffers) {
+  std::u16string table = u"\uFEFFid,a\n";
+  const std::size_t rows = 100000;  // of five units each, so that a buffer ends at every place in one
+  for (std::size_t row = 0; row < rows; ++row) {
+    table += u"😀,1\n";
+  }
+  std::size_t whole = 0;
+  only_input(utf16(table, false),
+             {.keep = {"id"}, .on_kept = [&](const auto& cells) { whole += cells.at(0) == "😀" ? 1 : 0; }});
+  EXPECT_EQ(whole, rows);
+}
+
+TEST(Table, MatchesNamesInEitherCaseOfAnyAlphabet) {
+  EXPECT_TRUE(is_same(only_input("ДЛИНА,ȘIR,ĐỘ,ՔԱՇ\n1,2,3,4\n", {.features = {"քաշ", "độ", "șir", "длина"}}),
+                      matrix({4, 3, 2, 1}, 4)));
+}
+
 TEST(Table, StreamsRowsThatCrossEveryBufferEdge) {
   const std::int64_t rows = 150000;
   std::string table = "id;a;y\r\n";
