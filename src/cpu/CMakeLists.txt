@@ -11,7 +11,7 @@ function(laplace_instruction_set name)
     LAPLACE_ISA=${name} Eigen=laplace_eigen_${name} EIGEN_DONT_PARALLELIZE EIGEN_NO_DEBUG)
   # Optimised in every build type: a function of the standard library that is not inlined would be shared between sets.
   # g++ 12 sees uninitialised values in its own AVX-512 header, and dropped attributes on every vector type.
-  target_compile_options(${target} PRIVATE -O2 ${ARGN}
+  target_compile_options(${target} PRIVATE -O2 -ffp-contract=fast ${ARGN}
     $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized -Wno-ignored-attributes>)
   target_sources(laplace_cpu PRIVATE $<TARGET_OBJECTS:${target}>)
   set_property(TARGET laplace_cpu APPEND PROPERTY INSTRUCTION_SETS ${name})

@@ -21,15 +21,13 @@ class Panels {
       first_.rows *= items_;
       items_ = 1;
     }
-    // Only the dot tiles are quick on so few columns, and they read along columns.
-    order_ = first_.columns <= 20 ? Order::by_columns : order_of(first_);
   }
 
   [[nodiscard]] std::int64_t rows() const { return items_ * first_.rows; }
 
   /// The elements of `scratch` that for_each needs; 0 if it reads the panels in place.
   [[nodiscard]] std::int64_t scratch_elements() const {
-    return joins_items() || order_ != order_of(first_) ? std::min(rows(), panel_rows) * first_.columns : 0;
+    return joins_items() ? std::min(rows(), panel_rows) * first_.columns : 0;
   }
 
   /// Splits the rows into `parts` nearly equal parts, and calls `use` with each panel of part `index`.
@@ -37,7 +35,7 @@ class Panels {
   void for_each(std::int64_t parts, std::int64_t index, T* scratch, const Use& use) const {
     if (joins_items()) {
       for_ranges(part_of(items_, parts, index), panel_rows / first_.rows, [&](Range items) {
-        use(stacked(shifted(first_, items.first * stride_), items.count, stride_, order_, scratch));
+        use(stacked(shifted(first_, items.first * stride_), items.count, stride_, order_of(first_), scratch));
       });
       return;
     }
@@ -45,8 +43,7 @@ class Panels {
       const auto item = shifted(first_, rest.first / first_.rows * stride_);
       const auto row = rest.first % first_.rows;
       const auto count = std::min(rest.count, first_.rows - row);
-      for_ranges({row, count}, panel_rows,
-                 [&](Range panel) { use(stacked(rows_of(item, panel), 1, 0, order_, scratch)); });
+      for_ranges({row, count}, panel_rows, [&](Range panel) { use(rows_of(item, panel)); });
       rest = {rest.first + count, rest.count - count};
     }
   }
@@ -59,7 +56,6 @@ class Panels {
   Matrix<const T> first_;
   std::int64_t items_;
   std::int64_t stride_;
-  Order order_;
 };
 
 /// add_gram for a small `sum`: each thread adds some of the rows into a partial sum of its own. Starting those from

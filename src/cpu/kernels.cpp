@@ -4,7 +4,6 @@
 
 #include <Eigen/Core>
 
-#include "cpu/dot_tiles.h"
 #include "cpu/panel_product.h"
 #include "cpu/stencil.h"
 
@@ -48,9 +47,7 @@ void add_times_vector(Matrix<T> sum, Matrix<const T> x, Matrix<const T> vector) 
 
 template <typename T, Write write>
 void product(Matrix<T> result, Matrix<const T> a, Matrix<const T> b) {
-  const auto narrow_side = lesser(result.rows, result.columns);
-  const bool along_depth = a.column_stride == 1 && b.row_stride == 1;
-  if (narrow_side > 1 && !(along_depth && suits_dot_tiles<T>(narrow_side, a.columns))) {
+  if (result.rows > 1 && result.columns > 1) {
     PanelProduct<T>(result, a, b, Part::whole).run(write);
     return;
   }
@@ -59,20 +56,14 @@ void product(Matrix<T> result, Matrix<const T> a, Matrix<const T> b) {
   }
   if (result.columns == 1) {
     add_times_vector(result, a, b);
-  } else if (result.rows == 1) {
-    add_times_vector(transpose_of(result), transpose_of(b), transpose_of(a));
   } else {
-    add_dot_tiles<T>(result, {a.data, a.row_stride}, {b.data, b.column_stride}, a.columns, Part::whole);
+    add_times_vector(transpose_of(result), transpose_of(b), transpose_of(a));
   }
 }
 
 template <typename T>
 void add_gram(Matrix<T> sum, Matrix<const T> x) {
-  if (x.row_stride == 1 && suits_dot_tiles<T>(x.columns / 2, x.rows)) {
-    add_dot_tiles<T>(sum, {x.data, x.column_stride}, {x.data, x.column_stride}, x.rows, Part::lower);
-  } else {
-    PanelProduct<T>(sum, transpose_of(x), x, Part::lower).run(Write::add);
-  }
+  PanelProduct<T>(sum, transpose_of(x), x, Part::lower).run(Write::add);
 }
 
 template <typename T>

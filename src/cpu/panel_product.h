@@ -21,7 +21,7 @@ template <typename T, int rows, int packets>
   const auto step = target.row_stride;
   RegisterTile<T, rows, packets> tile;
   tile.for_each([&](Packet<T>& sum, int i, std::int64_t j) {
-    sum = simd::pset1<Packet<T>>(0);
+    sum = Packet<T>{};
     __builtin_prefetch(first + (i * step) + j);
   });
   tile.add_product(left, right, stride);
@@ -30,9 +30,9 @@ template <typename T, int rows, int packets>
   T rest[rows][lanes<T>];
   tile.for_each([&](const Packet<T>& sum, int i, std::int64_t j) {
     if (T* const place = first + (i * step) + j; j < (packets - 1) * lanes<T> || j < whole) {
-      simd::pstoreu(place, write == Write::add ? simd::padd(sum, simd::ploadu<Packet<T>>(place)) : sum);
+      store(place, write == Write::add ? sum + load(place) : sum);
     } else {
-      simd::pstoreu(rest[i], sum);
+      store(rest[i], sum);
     }
   });
   for (int i = 0; i < rows && whole < target.columns; ++i) {

@@ -4,24 +4,17 @@
 #include <cstdint>
 
 #include "cpu/kernels.h"
+#include "cpu/packet.h"
 
 /// The micro-kernel under the CPU's matrix products and convolution: a small tile of the result that stays in SIMD
 /// registers while it is summed, and the routines that pack its operands. It is compiled only as part of kernels.cpp,
 /// where LAPLACE_ISA is the instruction set's name.
 namespace laplace::detail::cpu::LAPLACE_ISA {
 
-namespace simd = Eigen::internal;
-
-/// One SIMD vector of the instruction set, which holds lanes<T> elements.
-template <typename T>
-using Packet = typename simd::packet_traits<T>::type;
-template <typename T>
-constexpr std::int64_t lanes = simd::packet_traits<T>::size;
-
 /// A tile is `tile_rows` by `tile_packets` SIMD vectors, so that its sums, one row of the right operand and a broadcast
 /// scalar fit the registers.
 constexpr int tile_rows = 6;
-constexpr int tile_packets = EIGEN_ARCH_DEFAULT_NUMBER_OF_REGISTERS >= 32 ? 4 : 2;
+constexpr int tile_packets = packet_bytes == 64 ? 4 : 2;
 /// The columns of a tile, and so of a panel: a packed strip of the right operand.
 template <typename T>
 constexpr std::int64_t panel_width = tile_packets * lanes<T>;
@@ -67,14 +60,14 @@ struct RegisterTile {
       Packet<T> row[packets];
 #pragma GCC unroll 4
       for (int j = 0; j < packets; ++j) {
-        row[j] = simd::ploadu<Packet<T>>(right + (j * lanes<T>));
+        row[j] = load(right + (j * lanes<T>));
       }
 #pragma GCC unroll 6
       for (int i = 0; i < rows; ++i) {
-        const auto factor = simd::pset1<Packet<T>>(column[i * left.row_stride]);
+        const T factor = column[i * left.row_stride];
 #pragma GCC unroll 4
         for (int j = 0; j < packets; ++j) {
-          sums[i][j] = simd::pmadd(factor, row[j], sums[i][j]);
+          sums[i][j] += factor * row[j];
         }
       }
     }
@@ -113,7 +106,7 @@ template <typename T>
     for (std::int64_t i = 0; i < from.rows; ++i) {
       for (std::int64_t next = 0; next < from.columns; next += side) {
         const auto j = lesser(next, from.columns - side);
-        simd::pstoreu(to + (i * stride) + j, simd::ploadu<Packet<T>>(from.data + (i * from.row_stride) + j));
+        store(to + (i * stride) + j, load(from.data + (i * from.row_stride) + j));
       }
     }
   } else {
@@ -121,15 +114,15 @@ template <typename T>
       const auto j = lesser(next_column, from.columns - side);
       for (std::int64_t next_row = 0; next_row < from.rows; next_row += side) {
         const auto i = lesser(next_row, from.rows - side);
-        simd::PacketBlock<Packet<T>, side> block;
+        Packet<T> block[side];
 #pragma GCC unroll 16
         for (int line = 0; line < side; ++line) {
-          block.packet[line] = simd::ploadu<Packet<T>>(from.data + ((j + line) * from.column_stride) + i);
+          block[line] = load(from.data + ((j + line) * from.column_stride) + i);
         }
-        simd::ptranspose(block);
+        transpose<T>(block);
 #pragma GCC unroll 16
         for (int line = 0; line < side; ++line) {
-          simd::pstoreu(to + ((i + line) * stride) + j, block.packet[line]);
+          store(to + ((i + line) * stride) + j, block[line]);
         }
       }
     }
@@ -142,7 +135,7 @@ template <typename T>
 void pack_rows(T* to, std::int64_t stride, Matrix<const T> from) {
   if (const auto odd = from.columns % lanes<T>; odd > 0) {
     for (std::int64_t i = 0; i < from.rows; ++i) {
-      simd::pstoreu(to + (i * stride) + from.columns - odd, simd::pset1<Packet<T>>(0));
+      store(to + (i * stride) + from.columns - odd, Packet<T>{});
     }
   }
   copy_rows(to, stride, from);

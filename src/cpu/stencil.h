@@ -20,7 +20,7 @@ template <typename T, int rows, int packets>
   const auto inputs = stencil.input_channels;
   const auto outputs = stencil.output_channels;
   RegisterTile<T, rows, packets> tile;
-  tile.for_each([&](Packet<T>& sum, int i, std::int64_t) { sum = simd::pset1<Packet<T>>(stencil.bias[channel + i]); });
+  tile.for_each([&](Packet<T>& sum, int i, std::int64_t) { sum = Packet<T>{} + stencil.bias[channel + i]; });
   for (auto i = down.starts[y]; i < down.starts[y + 1]; ++i) {
     for (auto j = across.starts[x]; j < across.starts[x + 1]; ++j) {
       const T* const weights = stencil.weights + ((down.terms[i].weight + across.terms[j].weight) * inputs * outputs);
@@ -28,9 +28,8 @@ template <typename T, int rows, int packets>
                        images + ((down.terms[i].input + across.terms[j].input) * inputs * width), width);
     }
   }
-  tile.for_each([&](const Packet<T>& sum, int i, std::int64_t j) {
-    simd::pstoreu(result + ((channel + i) * channel_stride) + j, sum);
-  });
+  tile.for_each(
+      [&](const Packet<T>& sum, int i, std::int64_t j) { store(result + ((channel + i) * channel_stride) + j, sum); });
 }
 
 /// Implements Kernels::apply_stencil: packs a group of images into the lanes, convolves them, and unpacks the results.

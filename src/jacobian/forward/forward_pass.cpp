@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "jacobian/forward/fast_layers.h"
+#include "jacobian/forward/fast_convolution.h"
 #include "jacobian/forward/max_pool.h"
 
 namespace laplace::detail {
@@ -132,7 +132,7 @@ void Substitution::substitute(const OpCall& call) const {
 
 void Substitution::run(const OpCall& call) {
   substitute(call);
-  if (!run_fast_layer(call) && (call.kind != OpKind::max_pool || !run_max_pool(call, nullptr))) {
+  if (!run_fast_convolution(call) && (call.kind != OpKind::max_pool || !run_max_pool(call, nullptr))) {
     call.run();
   }
 }

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <vector>
 
 #include "core/parallel.h"
 
@@ -60,97 +59,16 @@ void pool_pairs(const Tensor& input, const Tensor& maxima, const Tensor& places)
   });
 }
 
-/// Each of `source` [rows, columns], times the `scales` of its own square of 2 × 2. There are at least 4 columns.
-template <typename T>
-[[gnu::noinline]] void spread_over_pairs(T* __restrict target, const T* __restrict source, const T* __restrict scales,
-                                         std::int64_t rows, std::int64_t columns) {
-  constexpr int step = 4;  // fixed, for the compiler's sake; a row's last step overlaps the one before
-  for (std::int64_t line = 0; line < 2 * rows; ++line) {
-    for (std::int64_t next = 0; next < columns; next += step) {
-      const auto column = std::min(next, columns - step);
-      const auto* const values = source + (line / 2 * columns) + column;
-      const auto first = 2 * ((line * columns) + column);
-      for (int i = 0; i < step; ++i) {
-        target[first + (2 * i)] = values[i] * scales[first + (2 * i)];
-        target[first + (2 * i) + 1] = values[i] * scales[first + (2 * i) + 1];
-      }
-    }
-  }
-}
-
-/// One channel of one example, on the way back. Its K columns share the places of the maxima.
-template <typename T>
-class Unpooler {
- public:
-  Unpooler(at::IntArrayRef pooled, at::IntArrayRef plane)
-      : rows_(pooled[0]),
-        columns_(pooled[1]),
-        halves_(plane[0] == 2 * rows_ && plane[1] == 2 * columns_ && columns_ >= 4),
-        scales_(plane[0] * plane[1]) {}
-
-  void set_places(const std::int64_t* places, const T* factors) {
-    places_ = places;
-    std::ranges::fill(scales_, T{0});
-    std::uint64_t strays = halves_ ? 0 : 1;
-    for (std::int64_t row = 0; row < rows_; ++row) {
-      for (std::int64_t column = 0; column < columns_; ++column) {
-        const auto place = *places++;
-        scales_[place] = factors != nullptr ? factors[place] : 1;
-        const auto pair = (place >> 1) - (2 * row * columns_) - column;
-        strays |= static_cast<std::uint64_t>(pair != 0) & static_cast<std::uint64_t>(pair != columns_);
-      }
-    }
-    by_pairs_ = strays == 0;
-  }
-
-  void spread(T* target, const T* source) const {
-    if (by_pairs_) {
-      spread_over_pairs(target, source, scales_.data(), rows_, columns_);
-      return;
-    }
-    std::fill_n(target, scales_.size(), T{0});
-    for (std::int64_t i = 0; i < rows_ * columns_; ++i) {
-      target[places_[i]] += source[i] * scales_[places_[i]];
-    }
-  }
-
- private:
-  std::int64_t rows_;
-  std::int64_t columns_;
-  bool halves_;
-  bool by_pairs_ = false;  // each maximum lies in its own square of 2 × 2
-  const std::int64_t* places_ = nullptr;
-  std::vector<T> scales_;
-};
-
-template <typename T>
-void unpool_into(const Tensor& result, const Tensor& g, const Tensor& places, const Tensor& factors) {
-  const auto columns = g.size(1);
-  const auto channels = g.size(2);
-  const auto pooled = g.size(3) * g.size(4);
-  const auto plane = result.size(3) * result.size(4);
-  auto* const targets = result.data_ptr<T>();
-  const auto* const sources = g.const_data_ptr<T>();
-  const auto* const all_places = places.const_data_ptr<std::int64_t>();
-  const auto* const all_factors = factors.defined() ? factors.const_data_ptr<T>() : nullptr;
-  parallel_for(g.size(0), [&](std::int64_t example) {
-    Unpooler<T> unpooler(g.sizes().slice(3), result.sizes().slice(3));
-    for (std::int64_t channel = 0; channel < channels; ++channel) {
-      const auto own = (example * channels) + channel;
-      unpooler.set_places(all_places + (own * pooled), all_factors != nullptr ? all_factors + (own * plane) : nullptr);
-      for (std::int64_t column = 0; column < columns; ++column) {
-        const auto image = (((example * columns) + column) * channels) + channel;
-        unpooler.spread(targets + (image * plane), sources + (image * pooled));
-      }
-    }
-  });
-}
-
 }  // namespace
 
 Tensor unpool(const Tensor& g, const Tensor& places, const Tensor& factors, at::IntArrayRef shape) {
-  auto result = at::empty(shape, g.options());
-  (g.scalar_type() == at::kFloat ? unpool_into<float> : unpool_into<double>)(result, g.contiguous(), places, factors);
+  const auto flat_places = places.flatten(2);
+  auto values = g.flatten(3);
+  if (factors.defined()) {
+    values = values * factors.flatten(2).gather(2, flat_places).unsqueeze(1);
+  }
+  auto result = at::zeros(shape, g.options());
+  result.flatten(3).scatter_add_(3, flat_places.unsqueeze(1).expand_as(values), values);
   return result;
 }
 

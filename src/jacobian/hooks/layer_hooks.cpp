@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "jacobian/forward/fast_layers.h"
+#include "jacobian/forward/fast_convolution.h"
 #include "jacobian/forward/max_pool.h"
 #include "jacobian/hooks/recurrence.h"
 
@@ -161,7 +161,7 @@ void LayerHooks::run_on_parameters(const OpCall& call) {
     }
     return parameters_.find(tensor) ? constant(tensor) : tensor;
   });
-  if (options_.stock_kernels || !run_fast_layer(call)) {
+  if (options_.stock_kernels || !run_fast_convolution(call)) {
     call.run();
   }
 

@@ -40,7 +40,7 @@ class LayerHooks : public ForwardPass {
     /// Makes the Jacobian itself differentiable: saved inputs keep their graph, and ops without second derivatives are
     /// avoided.
     bool differentiable = false;
-    bool stock_kernels = false;    ///< Layers skip run_fast_layer, so that they round as in plain autograd.
+    bool stock_kernels = false;    ///< Layers skip run_fast_convolution, so that they round as in plain autograd.
     bool bridges_cuts = false;     ///< Gradients pass through detach, no_grad and rounding, as if those were not there.
     std::int64_t mask_input = -1;  ///< Index of the network's input that is 0 at padding, for LayerOutput::mask; or -1.
   };

@@ -1,25 +1,12 @@
-#include "jacobian/forward/fast_layers.h"
+#include "jacobian/forward/fast_convolution.h"
 
 #include <ATen/autocast_mode.h>
-#include <ATen/ops/_unsafe_view.h>
 
 #include "jacobian/forward/convolution.h"
 #include "linalg/linalg.h"
 
 namespace laplace::detail {
 namespace {
-
-/// Undefined for sizes at which LibTorch's own kernel should run.
-Tensor fast_linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
-  if (weight.dim() != 2 || weight.numel() < 1 << 14 || input.dim() < 2 || input.size(-1) != weight.size(1) ||
-      input.numel() < 32 * weight.size(1)) {
-    return {};
-  }
-  auto shape = input.sizes().vec();
-  shape.back() = weight.size(0);
-  const auto product = linalg::matmul(input.reshape({-1, weight.size(1)}), weight.t());
-  return at::_unsafe_view(bias.defined() ? product.add_(bias) : product, shape);
-}
 
 /// Undefined for the sizes and kinds of convolution that LibTorch's own kernel should run.
 Tensor fast_convolution(const OpCall& call, const Tensor& input, const Tensor& weight, const Tensor& bias) {
@@ -46,9 +33,8 @@ Tensor fast_convolution(const OpCall& call, const Tensor& input, const Tensor& w
 
 }  // namespace
 
-bool run_fast_layer(const OpCall& call) {
-  if ((call.kind != OpKind::linear && call.kind != OpKind::convolution) ||
-      at::autocast::is_autocast_enabled(at::kCPU)) {
+bool run_fast_convolution(const OpCall& call) {
+  if (call.kind != OpKind::convolution || at::autocast::is_autocast_enabled(at::kCPU)) {
     return false;
   }
   const auto input = call.tensor(0);
@@ -62,8 +48,7 @@ bool run_fast_layer(const OpCall& call) {
       (bias.defined() && (!is_plain(bias) || bias.dim() != 1 || bias.size(0) != weight.size(0)))) {
     return false;
   }
-  const auto result =
-      call.kind == OpKind::linear ? fast_linear(input, weight, bias) : fast_convolution(call, input, weight, bias);
+  const auto result = fast_convolution(call, input, weight, bias);
   if (result.defined()) {
     call.stack.assign(1, result);
   }
