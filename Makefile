@@ -8,6 +8,7 @@ export PREFIX ?= $(HOME)/.local
 
 .PHONY: all test fuzz demo examples bench choosing fashion-mnist slurm rows lint format pretrained gpu-bundle gpu-check clean
 .PHONY: install tarball conda-package package-check release-check lora large architectures random-networks site
+.PHONY: python-examples wheel
 .NOTPARALLEL:
 
 all:
@@ -77,7 +78,13 @@ pretrained:
 	@scripts/pretrained.sh $(MODELS)
 
 lora:
-	@scripts/lora.sh
+	@scripts/python-examples.sh lora
+
+python-examples:
+	@scripts/python-examples.sh $(NAMES)
+
+wheel:
+	@scripts/wheel.sh
 
 large:
 	@scripts/large.sh $(PARTS)

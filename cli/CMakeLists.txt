@@ -1,11 +1,16 @@
 find_package(CLI11 REQUIRED)
 
+# The Python package shows the same JSON and HTML.
+add_library(laplace_report STATIC report/chart.cpp report/json.cpp report/report.cpp)
+target_include_directories(laplace_report PUBLIC .)
+target_compile_options(laplace_report PRIVATE $<$<CONFIG:Release>:-O1>)
+target_link_libraries(laplace_report PRIVATE laplace_settings nlohmann_json::nlohmann_json)
+
 add_executable(laplace_cli
   main.cpp
   commands/evaluate.cpp commands/fit.cpp commands/inspect.cpp commands/merge.cpp commands/outputs.cpp
   commands/predict.cpp commands/results.cpp commands/retuning.cpp commands/tune.cpp
   flags/arguments.cpp flags/completion.cpp flags/index_file.cpp flags/posterior_flags.cpp flags/settings.cpp
-  report/chart.cpp report/json.cpp report/report.cpp
   system/console.cpp system/launch.cpp system/process.cpp system/ranks.cpp system/signals.cpp
   system/update_lock.cpp)
 target_include_directories(laplace_cli PRIVATE .)
@@ -15,7 +20,7 @@ target_compile_options(laplace_cli PRIVATE -fPIC)
 # The work is in the library, and -O3 would double the time to compile this.
 target_compile_options(laplace_cli PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(laplace_cli PRIVATE
-  laplace::laplace laplace_settings laplace_cgroups CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  laplace_report laplace::laplace laplace_settings laplace_cgroups CLI11::CLI11 ${CMAKE_DL_LIBS})
 laplace_use_precompiled(laplace_cli laplace_aten_header)
 
 # MPI is in a module that only a fit under mpirun loads, so that the program also runs on nodes with no MPI library.

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # usage: scripts/bench.sh [--quick] [--ours-only] [PART...]
-# Measures the library beside laplace-torch. bench/run.py --help lists the parts.
+# Measures the library beside laplace-torch. bench/run.py --help lists the parts. `python [NAME...]` measures the
+# Python package instead.
 source "$(dirname "$0")/common.sh"
 source scripts/setup.sh
 
@@ -11,5 +12,11 @@ fi
 # Always PyPI's torch, which is what `pip install laplace-torch` brings.
 mapfile -t peer < <(grep -v '^#' bench/requirements.txt)
 once "$deps/bench-python/.installed" pip_install "$deps/bench-python" "${pypi_torch[@]}" "$pypi_safetensors" "${peer[@]}"
+if [[ ${1:-} == python ]]; then
+  [[ $SETUP == pypi && -z ${LIBTORCH:-} ]] || SETUP=pypi LIBTORCH='' BUILD=$build-pypi exec scripts/bench.sh "$@"
+  install_python
+  build_targets laplace_python
+  PYTHONPATH=$build/python exec "$deps/bench-python/bin/python" bench/live_rates.py "${@:2}"
+fi
 build_targets laplace_cli laplace_bench
 "$deps/bench-python/bin/python" bench/run.py --build "$build" "$@"

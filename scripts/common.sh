@@ -67,6 +67,6 @@ once() {
 sources() {
   local pattern
   for pattern in "$@"; do
-    find bench cli docs examples include serialization src tests -type f -name "$pattern" -print0
+    find bench cli docs examples include python serialization src tests -type f -name "$pattern" -print0
   done
 }

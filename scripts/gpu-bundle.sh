@@ -10,5 +10,5 @@ mkdir -p "$build"
 bundle=$build/laplace-gpu-check.tar.gz
 tar --create --gzip --file "$bundle" --owner 0 --group 0 --exclude __pycache__ \
   --transform 's,^usr,bundled/usr,S' --transform 's,^,laplace-gpu-check/,S' \
-  CMakeLists.txt LICENSE Makefile bench cli cmake examples include scripts serialization src tests --directory "$gpu_libraries" usr
+  CMakeLists.txt LICENSE Makefile bench cli cmake examples include python scripts serialization src tests --directory "$gpu_libraries" usr
 say "Wrote $bundle ($(du -h "$bundle" | cut -f 1)). On the GPU host: unpack it, and run 'make gpu-check' inside."

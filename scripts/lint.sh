@@ -10,11 +10,11 @@ say clang-format
 sources '*.h' '*.cpp' '*.cu' | xargs -0 "$linters/clang-format" --dry-run --Werror || failed+=(clang-format)
 
 say ruff
-sources '*.py' | xargs -0 -r "$linters/ruff" check --no-cache || failed+=("ruff check")
-sources '*.py' | xargs -0 -r "$linters/ruff" format --no-cache --check || failed+=("ruff format")
+sources '*.py' '*.pyi' | xargs -0 -r "$linters/ruff" check --no-cache || failed+=("ruff check")
+sources '*.py' '*.pyi' | xargs -0 -r "$linters/ruff" format --no-cache --check || failed+=("ruff format")
 
 say mypy
-sources '*.py' | sed -z '/^tests\//d' | xargs -0 -r "$linters/mypy" --cache-dir "$deps/mypy-cache" || failed+=(mypy)
+sources '*.py' '*.pyi' | sed -z '/^tests\//d' | xargs -0 -r "$linters/mypy" --cache-dir "$deps/mypy-cache" || failed+=(mypy)
 
 say shellcheck
 # Each script is read with the files that it sources, and few scripts use every variable of those.

@@ -22,7 +22,7 @@ install_python() {
   else
     install_pypi_torch
   fi
-  once "$python_home/.safetensors" pip_install "$python_home" "$pypi_safetensors"
+  once "$python_home/.helpers" pip_install "$python_home" "${pypi_helpers[@]}"
 }
 
 # Sets `tools`, the folder of cmake and ninja, and `prefixes`, where CMake looks for libraries.
@@ -53,13 +53,16 @@ install_libraries() {
 configure() {
   need_compiler
   install_libraries
-  local ccache extra
+  local ccache extra with_python=OFF
+  # The Python package is built once there is a Python whose torch is this LibTorch.
+  [[ -n ${LIBTORCH:-} || ! -f $python_home/.helpers ]] || with_python=ON
   ccache=$(PATH=$tools:$PATH command -v ccache || true)
   read -ra extra <<<"${CMAKE_ARGS:-}"
   # Other settings start a fresh cache, which would otherwise keep the paths of the libraries that it found before.
   once "$build/.configured" "$tools/cmake" --fresh -S "$root" -B "$build" --preset "$preset" \
     -DCMAKE_MAKE_PROGRAM="$tools/ninja" -DCMAKE_CXX_COMPILER="${CXX:-g++}" -DCMAKE_CXX_COMPILER_LAUNCHER="$ccache" \
-    -DCMAKE_PREFIX_PATH="$prefixes" -DLAPLACE_PYTHON="$python" ${CUDA:+-DLAPLACE_CUDA="$CUDA"} \
+    -DCMAKE_PREFIX_PATH="$prefixes" -DLAPLACE_PYTHON="$python" -DLAPLACE_BUILD_PYTHON=$with_python \
+    ${CUDA:+-DLAPLACE_CUDA="$CUDA"} \
     ${MPI:+-DLAPLACE_MPI="$MPI"} "${extra[@]}"
 }
 

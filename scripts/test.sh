@@ -8,7 +8,7 @@ need_compiler
 install_python
 targets=()
 for pattern in "$@"; do
-  if grep -qs "laplace_test($pattern\b" "tests/$pattern/CMakeLists.txt"; then targets+=("${pattern}_tests"); fi
+  if grep -qsE "laplace_test[(]$pattern\b|target[(]${pattern}_tests" "tests/$pattern/CMakeLists.txt"; then targets+=("${pattern}_tests"); fi
 done
 ((${#targets[@]} == $#)) || targets=() # a pattern that is no suite's name may match any test
 build_targets "${targets[@]:-all}"

@@ -8,6 +8,7 @@ source "$(dirname "$0")/common.sh"
 source scripts/setup.sh
 
 install_linters
+install_python # or the bindings would be left out
 configure
 "$tools/ninja" -C "$build" --quiet build.ninja
 

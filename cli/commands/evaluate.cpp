@@ -61,7 +61,7 @@ void run_evaluate(const Arguments& arguments, Console& console) {
       summary.exponent = 1;
     }
     const WritingScope writing;
-    write_file(arguments.report, report_page(arguments, summary, evaluation));
+    write_file(arguments.report, report_page({arguments.archive, arguments.data, arguments.ood}, summary, evaluation));
     console.say(fmt::format("wrote {}", arguments.report));
   }
 }

@@ -190,7 +190,7 @@ std::string fit_details(const Summary& summary) {
 
 }  // namespace
 
-std::string report_page(const Arguments& arguments, const Summary& summary, const Evaluation& evaluation) {
+std::string report_page(const ReportNames& names, const Summary& summary, const Evaluation& evaluation) {
   std::string figures;
   for (const auto& charts : {prediction_charts(summary, evaluation), posterior_charts(summary, evaluation)}) {
     for (const auto& chart : charts) {
@@ -209,8 +209,8 @@ std::string report_page(const Arguments& arguments, const Summary& summary, cons
 <h2>The fit</h2>{9}</main>
 <footer>Written by laplace {10}.</footer></body></html>
 )",
-      shown_file(arguments.archive), kStyle, evaluation.n_data, shown_file(arguments.data),
-      arguments.ood.empty() ? "" : ", with unfamiliar inputs from " + shown_file(arguments.ood),
+      shown_file(names.archive), kStyle, evaluation.n_data, shown_file(names.data),
+      names.ood.empty() ? "" : ", with unfamiliar inputs from " + shown_file(names.ood),
       evaluation.posterior_is_worse ? " worse" : "", escaped(evaluation.verdict), scores_table(evaluation), figures,
       fit_details(summary), version());
 }

@@ -5,12 +5,17 @@
 
 #include <string>
 
-#include "flags/arguments.h"
-
 namespace laplace::cli {
+
+/// What the report calls the posterior and the data. Of a path it shows only the file's name.
+struct ReportNames {
+  std::string archive;
+  std::string data;
+  std::string ood;  ///< The unfamiliar data; empty if there is none.
+};
 
 /// The report that `laplace evaluate --report` writes: one HTML page of scores and charts, which needs no script and no
 /// other file.
-std::string report_page(const Arguments& arguments, const Summary& summary, const Evaluation& evaluation);
+std::string report_page(const ReportNames& names, const Summary& summary, const Evaluation& evaluation);
 
 }  // namespace laplace::cli

@@ -16,8 +16,9 @@ import sys
 from pathlib import Path
 
 import torch
-from export import export, write_data
+from laplace_cpp import Laplace
 from peft import LoraConfig, get_peft_model
+from safetensors.torch import save_file
 from torch import Tensor, nn
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
@@ -41,13 +42,13 @@ TEST_VERDICTS = [
 
 
 def reviews(verdicts: list[str], repeats: int) -> dict[str, Tensor]:
-    """Each verdict on several subjects: the inputs by the names of forward's arguments, and the targets as y."""
+    """Each verdict on several subjects: the inputs by the names of forward's arguments, and the labels."""
     labelled = [(verdict, label) for label, group in enumerate(verdicts) for verdict in group.split(", ")]
     rows = [row for row in labelled for _ in range(repeats)]
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
     tokenizer.pad_token = tokenizer.eos_token
     texts = [f"{SUBJECTS[i % len(SUBJECTS)]} was {verdict}." for i, (verdict, _) in enumerate(rows)]
-    return {**tokenizer(texts, padding=True, return_tensors="pt"), "y": torch.tensor([label for _, label in rows])}
+    return {**tokenizer(texts, padding=True, return_tensors="pt"), "labels": torch.tensor([label for _, label in rows])}
 
 
 def fine_tune(inputs: dict[str, Tensor], labels: Tensor) -> nn.Module:
@@ -64,7 +65,7 @@ def fine_tune(inputs: dict[str, Tensor], labels: Tensor) -> nn.Module:
             optimizer.zero_grad()
             model(**{name: value[rows] for name, value in inputs.items()}, labels=labels[rows]).loss.backward()
             optimizer.step()
-    return model.get_base_model()  # it has the adapters too. Merging them would leave nothing to fit
+    return model
 
 
 def main() -> None:
@@ -75,32 +76,29 @@ def main() -> None:
     folder: Path = arguments.folder
     folder.mkdir(parents=True, exist_ok=True)
 
-    def laplace(command: str) -> str:
-        return subprocess.check_output([arguments.laplace.resolve(), *command.split()], cwd=folder, text=True)
-
     torch.manual_seed(0)
-    train = reviews(TRAIN_VERDICTS, repeats=2)
-    inputs = {name: train[name] for name in ("input_ids", "attention_mask")}
-    export(fine_tune(inputs, train["y"]), inputs, folder / "model.pt2", varying_axes=(1,))
-    write_data([train], folder / "train.safetensors")
-    write_data([reviews(HELD_OUT_VERDICTS, repeats=3)], folder / "held-out.safetensors")
-    write_data([reviews(TEST_VERDICTS, repeats=3)], folder / "test.safetensors")
+    train, held_out, test = reviews(TRAIN_VERDICTS, 2), reviews(HELD_OUT_VERDICTS, 3), reviews(TEST_VERDICTS, 3)
+    model = fine_tune({name: train[name] for name in ("input_ids", "attention_mask")}, train["labels"])
 
-    # "all" means the parameters that require a gradient.
-    laplace(
-        "fit --model model.pt2 --output logits --data train.safetensors --likelihood classification --weights all "
-        "-o evidence.laplace"
-    )
-    laplace("tune evidence.laplace --validation held-out.safetensors -o held-out.laplace")
-    evidence, held_out = (
-        json.loads(laplace(f"evaluate {tuning}.laplace --data test.safetensors --json"))
-        for tuning in ("evidence", "held-out")
-    )
-    rows = {"network": evidence["network"], "evidence": evidence["laplace"], "held-out": held_out["laplace"]}
+    la = Laplace(model, "classification", subset_of_weights="all")  # the parameters that require a gradient
+    la.fit(train)
+    la.tune()
+    by_evidence = la.evaluate(test)
+    la.tune(held_out)
+    by_held_out = la.evaluate(test)
+    rows = {"network": by_evidence.network, "evidence": by_evidence.laplace, "held-out": by_held_out.laplace}
     for name, scores in rows.items():
         print(f"{name:9}", ", ".join(f"{score} {scores[score]:.3f}" for score in ("nll", "accuracy", "ece")))
-    if evidence["posterior_is_worse"] or held_out["posterior_is_worse"]:
+    if by_evidence.posterior_is_worse or by_held_out.posterior_is_worse:
         sys.exit("a posterior is worse than the plain network")
+
+    # The program gives the same from the archive, with no Python and no transformers.
+    la.save(folder / "model.laplace")
+    save_file(test, folder / "test.safetensors")
+    command = "evaluate model.laplace --data test.safetensors --target labels --json"
+    scores = json.loads(subprocess.check_output([arguments.laplace.resolve(), *command.split()], cwd=folder))["laplace"]
+    if abs(scores["nll"] - by_held_out.laplace["nll"]) > 1e-4:
+        sys.exit(f"the archive's NLL is {scores['nll']}")
 
 
 if __name__ == "__main__":

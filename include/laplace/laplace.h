@@ -18,6 +18,10 @@
 
 namespace laplace {
 
+namespace detail {
+struct Access;
+}
+
 /// A Gaussian posterior over some of a trained network's weights, and the predictions that follow from it. Construct it
 /// from a network, call fit on the training data, and then call predict.
 ///
@@ -149,6 +153,7 @@ class LAPLACE_API Laplace {
   struct State;
   explicit Laplace(std::unique_ptr<State> state);
   static Laplace read(const std::filesystem::path& path, const Network* network);
+  friend struct detail::Access;
   friend Laplace load(const std::filesystem::path& path, at::Device device);
   friend Laplace load_posterior(const std::filesystem::path& path, const Network& network);
   friend Laplace merge(const std::vector<std::filesystem::path>& paths, const Execution& execution, at::Device device);

@@ -74,7 +74,10 @@ void Laplace::tune(const Data& validation, const Tuning& tuning) {
 }
 
 void Laplace::set_prior(const Prior& prior) {
-  guarded([&] { state_->replace(with_prior(*state_, prior)); });
+  guarded([&] {
+    const Session session(*state_);
+    state_->replace(with_hyperparameters(*state_, session, hyperparameters_with(session, prior)));
+  });
 }
 
 Prediction Laplace::predict(const Inputs& inputs, const PredictOptions& options) const {

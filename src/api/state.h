@@ -180,3 +180,10 @@ decltype(auto) guarded(const Work& work) {
 }  // namespace laplace::detail
 
 struct laplace::Laplace::State : detail::State {};
+
+/// Lets code that holds a State, as the Python package does, make the public calls on it.
+struct laplace::detail::Access {
+  static Laplace object_of(const State& state) {
+    return Laplace(std::make_unique<Laplace::State>(Laplace::State{state}));
+  }
+};

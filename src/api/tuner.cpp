@@ -172,8 +172,7 @@ void adopt_update(State& state, const std::shared_ptr<const Fit>& fit) {
   adopt(state, {fit, hyper}, tuning);
 }
 
-std::shared_ptr<const Fitted> with_prior(const State& state, const Prior& prior) {
-  const Session session(state);
+Hyperparameters hyperparameters_with(const Session& session, const Prior& prior) {
   const auto& selection = *session.fit.selection;
   const auto layers = selection.parameter_of_blocks();
   const auto weights = selection.count();
@@ -213,6 +212,10 @@ std::shared_ptr<const Fitted> with_prior(const State& state, const Prior& prior)
     }
     hyper.prior_mean = selection.to_block_order(hyper.prior_mean.expand(weights));
   }
+  return hyper;
+}
+
+std::shared_ptr<const Fitted> with_hyperparameters(const State& state, const Session& session, Hyperparameters hyper) {
   Notes notes(session.execution.on_message);
   return finished(state, session, std::move(hyper), notes);
 }

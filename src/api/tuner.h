@@ -20,8 +20,11 @@ void adopt_fit(State& state, const std::shared_ptr<const Fit>& fit);
 /// the prior's kind and mean.
 void adopt_update(State& state, const std::shared_ptr<const Fit>& fit);
 
-/// Returns the state's fit with `prior` in place of its own, and the exponent reset to 1. Throws invalid_argument if
-/// the prior has a wrong size or value.
-std::shared_ptr<const Fitted> with_prior(const State& state, const Prior& prior);
+/// The session's hyperparameters with `prior` in place of their own, and the exponent reset to 1. Throws
+/// invalid_argument if the prior has a wrong size or value.
+Hyperparameters hyperparameters_with(const Session& session, const Prior& prior);
+
+/// Returns the session's fit under `hyper`, with its evidence and its warnings.
+std::shared_ptr<const Fitted> with_hyperparameters(const State& state, const Session& session, Hyperparameters hyper);
 
 }  // namespace laplace::detail

@@ -10,6 +10,13 @@ std::string format_arguments(fmt::string_view pattern, fmt::format_args argument
   return fmt::vformat(pattern, arguments);
 }
 
+void throw_error(ErrorCode code, const std::string& message) {
+  if (std::current_exception()) {
+    std::throw_with_nested(Error(code, message));
+  }
+  throw Error(code, message);
+}
+
 std::string shape_text(c10::IntArrayRef shape) {
   std::vector<std::string> sizes;
   for (const auto size : shape) {

@@ -22,10 +22,13 @@ std::string text(fmt::format_string<const Args&...> pattern, const Args&... args
   return format_arguments(pattern, fmt::make_format_args(args...));
 }
 
+/// Throws an Error. If an exception is being handled, it is nested in the Error as its cause.
+[[noreturn]] void throw_error(ErrorCode code, const std::string& message);
+
 /// Throws an Error with this code, and a message formatted as by fmt::format.
 template <typename... Args>
 [[noreturn]] void fail(ErrorCode code, fmt::format_string<const Args&...> pattern, const Args&... args) {
-  throw Error(code, format_arguments(pattern, fmt::make_format_args(args...)));
+  throw_error(code, format_arguments(pattern, fmt::make_format_args(args...)));
 }
 
 /// Formats a shape as in "[2, 3]", with "any" for a size of -1.

@@ -121,7 +121,9 @@ void Survey::check(const Cost& cost, Fit& fit, FitNotes& notes) const {
     fit.first_rows.push_back(input.detach().cpu().clone());
   }
   try {
-    (void)runner_.model().store(inputs, std::min<std::int64_t>(32, largest_stored_batch(cost)));
+    if (runner_.model().can_store_itself()) {
+      (void)runner_.model().store(inputs, std::min<std::int64_t>(32, largest_stored_batch(cost)));
+    }
   } catch (const Error& error) {
     notes.of_host.warn("this network cannot be saved whole, so only save_posterior will work: {}", error.what());
   }

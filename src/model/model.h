@@ -72,6 +72,8 @@ class Model {
   [[nodiscard]] virtual at::Tensor forward(const Tensors& inputs) const = 0;
   virtual void to(at::Device device) = 0;
 
+  /// False if `store` always throws, and the network is saved through an export of it instead.
+  [[nodiscard]] virtual bool can_store_itself() const { return true; }
   /// The network as an archive holds it, sharing the parameters' memory. Call it in evaluation mode.
   ///
   /// For a live or TorchScript module, the stored program's output is first checked against the module's, on `examples`

@@ -32,6 +32,22 @@ struct Rows : torch::data::Dataset<Rows> {
   Tensor y;
 };
 
+TEST(Data, ASourceThatSwallowsAFailureCannotHideIt) {
+  const auto c = mlp();
+  const Data source(
+      [&](const Data::Visitor& visit) {
+        for (const auto& x : {c.x[0], c.x[0].slice(1, 1), c.x[0], c.x[0]}) {
+          try {
+            visit({.inputs = x, .targets = c.y});
+          } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+          }
+        }
+      },
+      {});
+  Laplace posterior(c.network(), {.likelihood = c.likelihood});
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_data, {"shape"}, [&] { posterior.fit(source); }));
+}
+
 TEST(Data, KeepsATemporaryRangeOrLoaderAlive) {
   const auto c = mlp(Likelihood::regression, 1);
   const Data range(std::vector<Batch>{{.inputs = c.x, .targets = c.y}});

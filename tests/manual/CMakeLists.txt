@@ -23,7 +23,7 @@ set(run run ${PROJECT_SOURCE_DIR} ${program} ${here}/inputs)
 
 add_test(NAME manual_readme COMMAND manual_blocks)
 add_test(NAME manual_links COMMAND manual_check links ${pages})
-add_test(NAME manual_python COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${examples}
+add_test(NAME manual_python COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${examples}:${PROJECT_BINARY_DIR}/python
   ${LAPLACE_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/manual_setting.py ${program} inputs blocks.py)
 add_test(NAME manual_commands COMMAND manual_check ${run} ${here}/scratch ${pages})
 add_test(NAME manual_reward COMMAND ${LAPLACE_PYTHON} -B ${examples}/reward.py --laplace ${program} --folder reward)

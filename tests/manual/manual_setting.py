@@ -55,7 +55,12 @@ def main():
     with contextlib.chdir(folder):
         make_files(program, model, x, y)
     with contextlib.chdir(folder / "python"):
-        runpy.run_path(blocks, {"torch": torch, "model": model, "x": x, "train_loader": loader})
+        try:
+            runpy.run_path(blocks, {"torch": torch, "model": model, "x": x, "train_loader": loader})
+        except ModuleNotFoundError as error:
+            if error.name != "laplace_cpp" or (program.parents[1] / "python").exists():
+                raise
+            print("[  SKIPPED ] 1 test: this build has no Python package, which the manual's blocks use")
 
 
 if __name__ == "__main__":

@@ -1,16 +1,16 @@
 #!/usr/bin/env bash
-# usage: tests/package/check.sh [install] [tarball] [conda] [fetch]
+# usage: tests/package/check.sh [install] [tarball] [conda] [fetch] [wheel] [pip]
 # Makes each form of the package, or all of them, and uses it outside the checkout as a user would.
 source "$(dirname "$0")/../../scripts/common.sh"
 source scripts/setup.sh
 
-(($# > 0)) || set -- install tarball conda fetch
+(($# > 0)) || set -- install tarball conda fetch wheel pip
 for form in "$@"; do
   case $form in
-    install | conda) ;;
+    install | conda | wheel) ;;
     tarball) need tar tar && need gzip gzip ;;
-    fetch) need git git && need diff diffutils ;;
-    *) die "no form of the package is called '$form'. There are: install tarball conda fetch" ;;
+    fetch | pip) need git git && need diff diffutils ;;
+    *) die "no form of the package is called '$form'. There are: install tarball conda fetch wheel pip" ;;
   esac
 done
 need_compiler
@@ -18,8 +18,14 @@ need readelf binutils
 install_libraries
 
 work=$(mktemp -d)
+moved=()
+# move_away FOLDER: hides a build folder until the end, so that a package cannot lean on it.
+move_away() {
+  mv --no-target-directory "$1" "$1.away"
+  moved+=("$1")
+}
 clean_up() {
-  if [[ -n ${moved:-} ]]; then mv "$moved.away" "$moved"; fi
+  for folder in "${moved[@]}"; do mv "$folder.away" "$folder"; done
   rm -rf "$work"
 }
 trap clean_up EXIT
@@ -101,8 +107,7 @@ check_tarball() {
   scripts/tarball.sh
   mkdir "$prefix"
   tar --extract --file "$build"-tarball/laplace-*.tar.gz --directory "$prefix" --strip-components 1
-  mv --no-target-directory "$build-tarball" "$build-tarball.away"
-  moved=$build-tarball
+  move_away "$build-tarball"
   check_layout "$prefix"
   [[ -z $(named_paths "$prefix") ]] || die "the tarball names $(named_paths "$prefix")."
   tests/package/portable.sh "$prefix" "$package_glibc"
@@ -148,6 +153,29 @@ check_fetch() {
   quietly "$tools/cmake" --build "$folder" --parallel "$jobs"
   quietly "$tools/cmake" --install "$folder" --prefix "$work/parent"
   compgen -G "$work/parent/lib*/liblaplace.so" >/dev/null || die "LAPLACE_INSTALL=ON did not install the library."
+}
+
+# check_python_package FOLDER SOURCE: installs it with pip beside PyPI's torch and laplace-torch, and uses it.
+check_python_package() {
+  local peer
+  mapfile -t peer < <(grep -v '^#' bench/requirements.txt)
+  quietly pip_install "$1" "${pypi_torch[@]}" "${peer[@]}"
+  CMAKE_BUILD_PARALLEL_LEVEL=$jobs quietly pip_install "$1" "$2"
+  [[ -z $(find "$1"/lib/*/site-packages/laplace_cpp -name 'libtorch*') ]] || die "the package holds a LibTorch."
+  quietly env -i -C "$1" bin/python -c 'import laplace, laplace_cpp'
+  quietly env -i -C "$1" bin/python -B "$root/tests/package/python_consumer.py"
+  run_program "$1" bin/laplace
+}
+
+check_wheel() {
+  scripts/wheel.sh
+  move_away "$build-wheel"
+  check_python_package "$work/from-wheel" "$build"/laplace_cpp-*.whl
+}
+
+# It installs the last commit too.
+check_pip() {
+  check_python_package "$work/from-git" "git+file://$root@$(git rev-parse HEAD)"
 }
 
 # Each CMake line that the manual shows is a line of a project here.

@@ -52,6 +52,7 @@ class Runner {
   /// Whether the network computes in less than float32.
   [[nodiscard]] bool is_low_precision() const { return autocast_ || c10::elementSize(weight_dtype_) < sizeof(float); }
 
+  [[nodiscard]] std::optional<at::ScalarType> autocast() const { return autocast_; }
   void drop_autocast() { autocast_.reset(); }
   /// Returns a warning if autocast moves the output for the first rows of `inputs` by far more than its rounding.
   [[nodiscard]] std::optional<std::string> autocast_warning(const Tensors& inputs) const;

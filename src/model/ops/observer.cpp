@@ -3,6 +3,8 @@
 #include <c10/util/ScopeExit.h>
 #include <torch/library.h>
 
+#include <exception>
+#include <string_view>
 #include <utility>
 
 #include "model/ops/cudnn_settings.h"
@@ -13,9 +15,11 @@ namespace laplace::detail {
 namespace {
 
 thread_local OpObserver* current_observer = nullptr;
+/// The Error that an observed op last threw. Python code between the op and `observe` keeps only its message.
+thread_local std::exception_ptr latest_error;
 
 /// Calls the observer, with what a GPU needs around the op.
-void call_observer(const c10::OperatorHandle& op, torch::jit::Stack& arguments) {
+void call_observer(const c10::OperatorHandle& op, torch::jit::Stack& arguments) try {
   check_indices(op, arguments);
   const bool is_on_device = !arguments.empty() && arguments[0].isTensor() && arguments[0].toTensor().defined() &&
                             !arguments[0].toTensor().is_cpu();
@@ -23,6 +27,22 @@ void call_observer(const c10::OperatorHandle& op, torch::jit::Stack& arguments) 
                             ? hold_cudnn_off()
                             : nullptr;
   current_observer->on_op(op, arguments);
+} catch (const Error&) {
+  latest_error = std::current_exception();
+  throw;
+}
+
+/// Throws the Error that `failure` was made from, if there is one.
+void rethrow_original(const std::exception& failure) {
+  try {
+    if (const auto original = std::exchange(latest_error, nullptr)) {
+      std::rethrow_exception(original);
+    }
+  } catch (const Error& error) {
+    if (std::string_view(failure.what()).find(error.what()) != std::string_view::npos) {
+      throw;
+    }
+  }
 }
 
 void pass_to_observer(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
@@ -52,7 +72,12 @@ at::Tensor OpObserver::observe(const std::function<at::Tensor()>& work) {
   const auto restore =
       c10::make_scope_exit([outer = std::exchange(current_observer, this)] { current_observer = outer; });
   const c10::impl::IncludeDispatchKeyGuard observed(observer_key);
-  return work();
+  try {
+    return work();
+  } catch (const std::exception& failure) {
+    rethrow_original(failure);
+    throw;
+  }
 }
 
 }  // namespace laplace::detail

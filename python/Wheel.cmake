@@ -1,0 +1,24 @@
+# What a wheel holds: the package, the program, and the few small libraries that they need beside the user's own torch.
+foreach(source IN LISTS sources)
+  cmake_path(GET source PARENT_PATH folder)
+  install(FILES ${source} DESTINATION ./${folder})
+endforeach()
+install(FILES ${package}/torch_version.txt DESTINATION laplace_cpp)
+
+# LibTorch is in no path here: importing torch loads it for the extension, and the launcher names it to the program.
+set_target_properties(laplace_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+set_target_properties(laplace laplace_cli PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+set_target_properties(laplace_python laplace laplace_cli PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+# A wheel holds no links, so the library has one name.
+set_property(TARGET laplace PROPERTY VERSION)
+set_property(TARGET laplace PROPERTY SOVERSION)
+install(TARGETS laplace_python DESTINATION laplace_cpp)
+install(TARGETS laplace DESTINATION laplace_cpp/lib)
+install(TARGETS laplace_cli DESTINATION laplace_cpp/bin)
+
+foreach(library IN ITEMS ${zip_LIBRARY} ${utf8proc_LIBRARY})
+  file(REAL_PATH ${library} file)
+  execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${file} OUTPUT_VARIABLE headers COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCH "SONAME +([^\n]+)" found "${headers}")
+  install(FILES ${file} DESTINATION laplace_cpp/lib RENAME ${CMAKE_MATCH_1})
+endforeach()

@@ -1,0 +1,182 @@
+"""The posterior of a live module: fitting it, and saving it."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Unpack
+
+import torch
+from torch import Tensor, nn
+
+from ._batches import Batches, Data, Rows
+from ._engine import Engine, check_settings
+from ._export import save_with_network
+from ._live import CallForm, LiveModule, same_random_state, unwrapped
+from ._messages import InputError, Run
+from ._settings import Options, bytes_of, likelihood_of, settings_of
+from ._team import join_team
+from ._weights import WeightPosterior
+from .enums import HessianStructure, SubsetOfWeights
+
+PathLike = str | os.PathLike[str]
+
+
+def written_by(save: Callable[[Path], None]) -> Tensor:
+    """The bytes of a file, as a tensor, which torch.load takes even with weights_only."""
+    with tempfile.TemporaryDirectory() as folder:
+        save(path := Path(folder) / "posterior.laplace")
+        return torch.frombuffer(bytearray(path.read_bytes()), dtype=torch.uint8)
+
+
+@contextmanager
+def file_of(content: Tensor) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "state_dict"
+        torch.from_file(str(path), shared=True, size=len(content), dtype=torch.uint8).copy_(content)
+        yield path
+
+
+class BaseLaplace(WeightPosterior):
+    """A Gaussian posterior over some of a trained module's weights. `Laplace(...)` makes one of its subclasses.
+
+    The module runs in place and in evaluation mode, and is left as it was found. docs/python.md lists the options.
+    """
+
+    _key: tuple[str, str]  # subset_of_weights and hessian_structure
+
+    def __init__(
+        self,
+        model: nn.Module,
+        likelihood: Any,
+        sigma_noise: float | Tensor = 1.0,
+        prior_precision: float | Tensor = 1.0,
+        prior_mean: float | Tensor = 0.0,
+        temperature: float = 1.0,
+        enable_backprop: bool = False,
+        **options: Unpack[Options],
+    ) -> None:
+        run = Run(options.get("batch_size", 0), bytes_of(options.get("memory", 0)), options.get("autocast"))
+        super().__init__(likelihood_of(likelihood), run)
+        subset, structure = SubsetOfWeights(self._key[0]), HessianStructure(self._key[1])
+        self._settings = settings_of(self.likelihood, subset, structure, options)
+        self._live = LiveModule(unwrapped(model), output=options.get("output"))
+        self._stored: Tensor | None = None  # after unpickling, until the first use
+        self.dict_key_x, self.dict_key_y = options.get("dict_key_x", "input_ids"), options.get("dict_key_y", "labels")
+        self.sigma_noise, self.prior_precision, self.prior_mean = sigma_noise, prior_precision, prior_mean
+        self.temperature, self.enable_backprop = temperature, enable_backprop
+        self._finish_settings()
+        check_settings(self._settings)
+
+    def _finish_settings(self) -> None:
+        """For a subclass to add what its own arguments say."""
+
+    @property
+    def model(self) -> nn.Module:
+        return self._live.module
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.model.parameters(), torch.empty(0)).device
+
+    def _like_weights(self, values: Tensor) -> Tensor:
+        dtype = next(self.model.parameters(), values).dtype
+        return values.to(self.device, torch.float64 if dtype == torch.float64 else torch.float32)
+
+    @property
+    def n_params(self) -> int:
+        if self._engine is None and self._stored is None and self._settings.weights == ("all", [], []):
+            return sum(parameter.numel() for parameter in self.model.parameters() if parameter.requires_grad)
+        return super().n_params
+
+    @property
+    def n_data(self) -> int:
+        return 0 if self._engine is None and self._stored is None else super().n_data
+
+    def fit(
+        self, train_loader: Data, override: bool = True, progress_bar: bool = False, *, distributed: bool = True
+    ) -> None:
+        """Computes the curvature on the training data, and tunes nothing.
+
+        With override=False the rows are added to the earlier fit. If torch.distributed is initialised, every process
+        must call this with its own part of the data, and gets the posterior of all; distributed=False fits alone.
+        """
+        batches = Batches(train_loader, self.dict_key_y)
+        is_update = not override and self.n_data > 0
+        with same_random_state(self.device):
+            live = self._live if is_update else replace(self._live, form=CallForm.of(self.model, batches.first()))
+            engine = self._fitted() if is_update else Engine(live, self._settings)
+            team = join_team(batches, self.device) if distributed else None
+            precision = self._prior_precision.item() if len(self._prior_precision) == 1 else 1.0
+            with replace(self._run, progress_bar=progress_bar, team=team) as run:
+                engine.fit(run, batches, precision, self._sigma_noise.item(), self.temperature, is_update)
+        self._live, self._engine, self._stored, self._applied = live, engine, None, None
+
+    def update(self, more: Data, progress_bar: bool = False) -> None:
+        """Adds training rows to the fit: fit(more, override=False)."""
+        self.fit(more, override=False, progress_bar=progress_bar)
+
+    def save(self, path: PathLike) -> None:
+        """Writes one archive with the network inside, for laplace_cpp.load, C++ and the command line.
+
+        The network is exported, and the export is checked against the module. Raises SaveError if that fails.
+        """
+        with same_random_state(self.device):
+            save_with_network(self._ready(), self._run, self._live, Path(path))
+
+    def save_posterior(self, path: PathLike) -> None:
+        """Writes the posterior without the network, for load_posterior."""
+        self._ready().save_posterior(self._run, Path(path))
+
+    def load_posterior(self, path: PathLike) -> None:
+        """Takes the posterior of an archive that was fitted with this model's weights, and with the same choices."""
+        self._adopt(Path(path))
+
+    def state_dict(self) -> dict[str, Any]:
+        """The posterior without the network, as tensors and strings."""
+        return {"posterior": written_by(self.save_posterior)}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        if "posterior" not in state_dict:
+            raise InputError("this is not the state_dict of a laplace_cpp posterior; laplace-torch's needs a new fit")
+        with file_of(state_dict["posterior"]) as path:
+            self._adopt(path)
+
+    def _adopt(self, path: Path) -> None:
+        summary = json.loads(Engine.load(path, LiveModule(self.model)).summary(self._run))
+        names = [given["name"] for given in summary["inputs"]]
+        structure = "mixed" if self._settings.groups else self._settings.structure
+        weights = (
+            self._key[0].replace("_", "-") if not self._settings.weights[1] or self._key[0] != "all" else "matching"
+        )
+        for what, own in (("likelihood", self._settings.likelihood), ("structure", structure), ("weights", weights)):
+            if summary[what] != own and own != "auto":
+                raise InputError(f"the stored posterior has the {what} '{summary[what]}', not '{own}'; give that")
+        are_numbered = names in (["x"], [f"x{place}" for place in range(len(names))])
+        examples = Rows([torch.empty(0)] * len(names), [] if are_numbered else names)
+        live = replace(self._live, form=self._live.form or CallForm.of(self.model, examples))
+        self._live, self._engine, self._stored = live, Engine.load(path, live), None
+        self._take_hyperparameters()
+
+    def _fitted(self) -> Engine:
+        # Unpickling may reach this object before its module is whole, so the posterior is read only now.
+        if self._stored is not None:
+            with file_of(self._stored) as path:
+                self._engine, self._stored = Engine.load(path, self._live), None
+        return super()._fitted()
+
+    def __getstate__(self) -> dict[str, Any]:
+        stored = self._stored if self._engine is None else written_by(self.save_posterior)
+        state = self.__dict__ | {"_engine": None, "_stored": stored}
+        return state | {name: getattr(self, name).detach() for name in ("_prior_precision", "_prior_mean", "_sigma_noise")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__ = state
+        if self._applied is not None:  # map_location may have moved them
+            precision, mean, sigma, temperature = self._applied
+            self._applied = precision.cpu(), mean.cpu(), sigma.cpu(), temperature

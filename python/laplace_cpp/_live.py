@@ -1,0 +1,149 @@
+"""Runs a user's module in place for the library."""
+
+from __future__ import annotations
+
+import inspect
+import threading
+from collections import UserDict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ._batches import Rows
+from ._messages import InputError
+
+Output = str | int | Callable[[Any], Tensor] | None
+
+
+def unwrapped(module: nn.Module) -> nn.Module:
+    """The module inside DistributedDataParallel, DataParallel or torch.compile, whose own ops the library must see."""
+    if not isinstance(module, nn.Module):
+        raise TypeError(f"the model is a {type(module).__name__}; give a torch.nn.Module")
+    if isinstance(module, nn.parallel.DistributedDataParallel | nn.DataParallel):
+        return unwrapped(module.module)
+    return unwrapped(module._orig_mod) if type(module).__name__ == "OptimizedModule" else module
+
+
+@dataclass
+class CallForm:
+    """How a module takes its inputs, as the first batch of a fit showed."""
+
+    names: list[str]
+    dtypes: list[torch.dtype | None]  # None for real numbers, which take the weights' type
+    style: str  # "positional", "keywords", or "mapping" for one argument that holds them all
+    mapping_type: type = dict
+
+    @staticmethod
+    def of(module: nn.Module, rows: Rows) -> CallForm:
+        dtypes = [None if value.is_floating_point() else value.dtype for value in rows.inputs]
+        if not rows.names:
+            return CallForm(["x"] if len(dtypes) == 1 else [f"x{i}" for i in range(len(dtypes))], dtypes, "positional")
+        arguments = {} if isinstance(module, torch.jit.ScriptModule) else inspect.signature(module.forward).parameters
+        named = [name for name, argument in arguments.items() if argument.kind != argument.VAR_POSITIONAL]
+        takes_any = any(argument.kind == argument.VAR_KEYWORD for argument in arguments.values())
+        if not any(name in named for name in rows.names) and len(named) > takes_any:
+            kept_type = rows.mapping_type if issubclass(rows.mapping_type, UserDict) else dict
+            return CallForm(rows.names, dtypes, "mapping", kept_type)
+        places = [i for i, name in enumerate(rows.names) if takes_any or name in named or not named]
+        return CallForm([rows.names[i] for i in places], [dtypes[i] for i in places], "keywords")
+
+
+class Evaluation:
+    """Keeps modules in evaluation mode until the last call that uses them, from any thread, has ended."""
+
+    lock = threading.RLock()
+    users: dict[nn.Module, tuple[int, bool]] = {}  # how many calls use a module, and whether it was training
+    had_fast_path = True
+
+    @classmethod
+    def enter(cls, root: nn.Module) -> Callable[[], None]:
+        modules = list(root.modules())
+        with cls.lock:
+            if not cls.users:  # attention's fused path has no derivative
+                cls.had_fast_path = torch.backends.mha.get_fastpath_enabled()
+                torch.backends.mha.set_fastpath_enabled(False)
+            for module in modules:
+                count, was_training = cls.users.get(module, (0, module.training))
+                cls.users[module] = count + 1, was_training
+                if module.training:
+                    module.training = False
+        return lambda: cls.leave(modules)
+
+    @classmethod
+    def leave(cls, modules: list[nn.Module]) -> None:
+        with cls.lock:
+            for module in modules:
+                count, was_training = cls.users.pop(module)
+                if count > 1:
+                    cls.users[module] = count - 1, was_training
+                elif was_training:
+                    module.training = True
+            if not cls.users:
+                torch.backends.mha.set_fastpath_enabled(cls.had_fast_path)
+
+
+@dataclass
+class LiveModule:
+    """A module as the library calls it: from a list of tensors to one tensor. bindings/module_model.cpp uses it."""
+
+    module: nn.Module
+    form: CallForm | None = None
+    output: Output = None
+
+    def input_types(self) -> list[tuple[str, torch.dtype | None]]:
+        return list(zip(self.form.names, self.form.dtypes, strict=True)) if self.form else []
+
+    def parameters(self) -> list[tuple[str, Tensor]]:
+        return list(self.module.named_parameters(remove_duplicate=False))
+
+    def buffers(self) -> list[tuple[str, Tensor]]:
+        return list(self.module.named_buffers(remove_duplicate=False))
+
+    def enter_evaluation(self) -> Callable[[], None]:
+        """Returns the function that leaves evaluation mode again."""
+        return Evaluation.enter(self.module)
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        leave = self.enter_evaluation()
+        try:
+            yield
+        finally:
+            leave()
+
+    def forward(self, inputs: Sequence[Tensor]) -> Tensor:
+        if self.form is None or self.form.style == "positional":
+            return picked(self.module(*inputs), self.output)
+        named = dict(zip(self.form.names, inputs, strict=True))
+        result = self.module(**named) if self.form.style == "keywords" else self.module(self.form.mapping_type(named))
+        return picked(result, self.output)
+
+
+def picked(result: Any, output: Output) -> Tensor:
+    if callable(output):
+        result = output(result)
+    elif output is not None:
+        result = getattr(result, output) if isinstance(output, str) and hasattr(result, output) else result[output]
+    elif isinstance(result, Mapping) and "logits" in result:
+        result = result["logits"]
+    elif isinstance(result, tuple | list) and len(result) == 1:
+        result = result[0]
+    if not isinstance(result, Tensor):
+        choices = f" with the keys {list(result)}" if isinstance(result, Mapping) else ""
+        raise InputError(
+            f"the model returns a {type(result).__name__}{choices}; pick its output with output=, which takes a key, "
+            "a position or a function"
+        )
+    return result
+
+
+@contextmanager
+def same_random_state(device: torch.device) -> Iterator[None]:
+    """A loader draws from the global generator even if it does not shuffle."""
+    devices = [] if device.type == "cpu" else [device]
+    with torch.random.fork_rng(devices, device_type="cuda" if device.type == "cpu" else device.type):
+        yield

@@ -1,0 +1,276 @@
+"""A fitted posterior's prior, and what it predicts. Fitting, and the link to a module, are in _laplace.py."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ._batches import Batches, Data, Inputs, Rows, input_rows
+from ._engine import Engine, Prediction, Together
+from ._live import same_random_state
+from ._messages import InputError, Run, error_for, in_python_words
+from ._report import Evaluation
+from ._settings import chosen, link_of
+from .enums import Likelihood, LinkApprox, PredType
+
+Hyperparameters = tuple[Tensor, Tensor, Tensor, float]
+
+
+def seed_from(generator: torch.Generator | None) -> int:
+    """Advances the generator, or the global one, so that each call draws anew and torch.manual_seed repeats it."""
+    return int(torch.randint(1 << 62, (), generator=generator, device=generator.device if generator else "cpu"))
+
+
+def as_vector(value: float | Tensor, name: str) -> Tensor:
+    vector = value if isinstance(value, Tensor) else torch.tensor(value, dtype=torch.float64)
+    if vector.dim() > 1 or vector.numel() == 0:
+        raise InputError(f"{name} has the shape {list(vector.shape)}; give a number or a vector")
+    return vector if vector.dim() == 1 else vector.reshape(1)
+
+
+class Posterior:
+    """What a posterior can do once it is fitted or loaded. The device is always that of the network's parameters."""
+
+    def __init__(self, likelihood: Likelihood, run: Run) -> None:
+        self.likelihood = likelihood
+        self.enable_backprop = False
+        self.dict_key_y = "labels"
+        self.temperature = 1.0
+        self._run = run
+        self._engine: Engine | None = None
+        self._prior_precision = self._sigma_noise = torch.ones(1, dtype=torch.float64)
+        self._prior_mean = torch.zeros(1, dtype=torch.float64)
+        self._applied: Hyperparameters | None = None  # a copy of what the engine has
+
+    @property
+    def device(self) -> torch.device:
+        return self._fitted().device(self._run)
+
+    def _like_weights(self, values: Tensor) -> Tensor:
+        return values.to(self.device)
+
+    @property
+    def prior_precision(self) -> Tensor:
+        """One value, one for each chosen parameter, or one for each chosen weight. Setting it needs no new fit."""
+        return self._like_weights(self._prior_precision)
+
+    @prior_precision.setter
+    def prior_precision(self, value: float | Tensor) -> None:
+        self._prior_precision = as_vector(value, "prior_precision")
+
+    @property
+    def prior_mean(self) -> Tensor:
+        """One value, or one for each chosen weight."""
+        return self._like_weights(self._prior_mean).squeeze(0)
+
+    @prior_mean.setter
+    def prior_mean(self, value: float | Tensor) -> None:
+        self._prior_mean = as_vector(value, "prior_mean")
+
+    @property
+    def sigma_noise(self) -> Tensor:
+        """The standard deviation of a regression's observation noise."""
+        return self._like_weights(self._sigma_noise).squeeze(0)
+
+    @sigma_noise.setter
+    def sigma_noise(self, value: float | Tensor) -> None:
+        sigma = as_vector(value, "sigma_noise")
+        if len(sigma) > 1:
+            raise InputError("sigma_noise takes one value; for one for each output, fit with noise='per-output'")
+        if self.likelihood != Likelihood.REGRESSION and sigma.item() != 1:
+            raise InputError(f"sigma_noise is {sigma.item():g}, but only a regression has noise; leave it at 1")
+        self._sigma_noise = sigma
+
+    def _fitted(self) -> Engine:
+        if self._engine is None:
+            raise error_for("not_fitted", b"there is no posterior yet; call fit first")
+        return self._engine
+
+    def _in_engine_order(self, vectors: Tensor) -> Tensor:
+        return vectors
+
+    def _in_user_order(self, vectors: Tensor) -> Tensor:
+        return vectors
+
+    def _hyperparameters(self) -> Hyperparameters:
+        precision, mean = self._in_engine_order(self._prior_precision), self._in_engine_order(self._prior_mean)
+        return precision, mean, self._sigma_noise, float(self.temperature)
+
+    def _ready(self) -> Engine:
+        """The engine, under the current prior and noise. They may have been changed in place, so they are compared."""
+        engine, (*tensors, temperature) = self._fitted(), self._hyperparameters()
+        precision, mean, sigma = (values.detach().to("cpu", torch.float64, copy=True) for values in tensors)
+        wanted = precision, mean, sigma, temperature
+        known = self._applied
+        if known is None or known[3] != temperature or not all(map(torch.equal, wanted[:3], known[:3])):
+            engine.set_hyperparameters(self._run, wanted)
+            self._applied = wanted
+        return engine
+
+    def _take_hyperparameters(self) -> None:
+        precision, mean, sigma, self.temperature = self._fitted().hyperparameters(self._run)
+        self._applied = precision.clone(), mean.clone(), sigma.reshape(1).clone(), self.temperature
+        self._prior_precision, self._prior_mean = self._in_user_order(precision), self._in_user_order(mean)
+        self._sigma_noise = sigma.reshape(1)
+
+    def _rows(self, x: Inputs) -> Rows:
+        return input_rows(x, self.dict_key_y)
+
+    @property
+    def _keeps_graph(self) -> bool:
+        return self.enable_backprop and torch.is_grad_enabled()
+
+    def summary(self) -> dict[str, Any]:
+        """What was fitted and tuned, how each parameter was treated, and every message: `laplace inspect --json`."""
+        summary: dict[str, Any] = json.loads(self._ready().summary(self._run))
+        return summary
+
+    def predict(
+        self,
+        x: Inputs,
+        *,
+        covariance: bool = False,
+        mutual_information: bool = False,
+        link: str | None = None,
+        mc_samples: int = 1000,
+        weight_samples: int = 0,
+        top: int = 0,
+        fields: Sequence[str] = (),
+        fast: bool | None = None,
+        seed: int = 0,
+        progress_bar: bool = False,
+    ) -> Prediction:
+        """The prediction with named fields, such as `.mean`, `.variance`, `.probs` and `.interval(0.95)`.
+
+        The arguments are those of laplace::PredictOptions. `x` may have any number of rows.
+        """
+        options = {
+            "covariance": covariance,
+            "mutual_information": mutual_information,
+            "link": link and link_of(link),
+            "mc_samples": mc_samples,
+            "weight_samples": weight_samples,
+            "top": top,
+            "fields": list(fields),
+            "fast": fast,
+            "seed": seed,
+            "differentiable": self._keeps_graph,
+        }
+        with replace(self._run, progress_bar=progress_bar) as run:
+            return self._ready().predict(run, self._rows(x), options)
+
+    def __call__(
+        self,
+        x: Inputs,
+        pred_type: str = "glm",
+        joint: bool = False,
+        link_approx: str | None = None,
+        n_samples: int = 100,
+        diagonal_output: bool = False,
+        generator: torch.Generator | None = None,
+        fitting: bool = False,
+    ) -> Any:
+        """Class probabilities; or for a regression or a reward, the outputs' mean and covariance without the noise.
+
+        The covariance is [N, C, C]; with `diagonal_output` [N, C]; and with `joint` [N * C, N * C], beside a flat mean.
+        `link_approx` is the probit link unless the posterior was made or tuned with another. With pred_type="nn" and
+        link_approx="mc", the network itself runs on `n_samples` draws of its weights, and the variance is [N, C]. Set
+        `fitting` to give a reward model pairs of items, and get the probability that each is preferred.
+        """
+        link = link_approx and link_of(link_approx)
+        has_classes = self.likelihood in (Likelihood.CLASSIFICATION, Likelihood.BERNOULLI) or (
+            fitting and self.likelihood == Likelihood.REWARD_MODELING
+        )
+        is_linearised = chosen(PredType, pred_type, "pred_type") != PredType.NN
+        if joint and (has_classes or not is_linearised):
+            raise InputError("joint=True is for a regression's 'glm'; use joint_covariance, or samples with joint=True")
+        if not is_linearised:
+            if link != LinkApprox.MC:
+                raise InputError("pred_type='nn' averages over draws; give link_approx='mc'")
+            draws = self.predictive_samples(x, "nn", n_samples, generator=generator)
+            return draws.mean(0) if has_classes else (draws.mean(0), draws.var(0))
+        if has_classes:
+            if link == LinkApprox.MC and diagonal_output:
+                return self.predictive_samples(x, "glm", n_samples, True, generator).mean(0)
+            seed = seed_from(generator) if link == LinkApprox.MC else 0
+            return self.predict(x, link=link, mc_samples=n_samples, seed=seed, fields=["probs"]).probs
+        if joint:
+            return self.predict(x, fields=["mean"]).mean.flatten(), self.joint_covariance(x)
+        spread = "variance" if diagonal_output else "covariance"
+        prediction = self.predict(x, covariance=not diagonal_output, fields=["mean", spread])
+        return prediction.mean, getattr(prediction, spread)
+
+    def predictive(self, x: Inputs, pred_type: str, link_approx: str, n_samples: int) -> Any:
+        return self(x, pred_type=pred_type, link_approx=link_approx, n_samples=n_samples)
+
+    def joint_covariance(self, x: Inputs) -> Tensor:
+        """The covariance between all outputs of all rows, in flattened order, without the noise."""
+        return self._ready().joint_covariance(self._run, self._rows(x), self._keeps_graph)
+
+    def functional_samples(
+        self,
+        x: Inputs,
+        pred_type: str = "glm",
+        n_samples: int = 100,
+        diagonal_output: bool = False,
+        generator: torch.Generator | None = None,
+        joint: bool = False,
+    ) -> Tensor:
+        """Draws of the network's output: [n_samples, N, ...]. Rows are drawn alone, unless `joint` is set or
+        `pred_type` is "nn"; then each draw is one function over all rows."""
+        return self._draws(x, pred_type, n_samples, diagonal_output, generator, joint, as_probabilities=False)
+
+    def predictive_samples(
+        self,
+        x: Inputs,
+        pred_type: str = "glm",
+        n_samples: int = 100,
+        diagonal_output: bool = False,
+        generator: torch.Generator | None = None,
+        joint: bool = False,
+    ) -> Tensor:
+        """The draws of functional_samples, as probabilities if the network is a classifier."""
+        return self._draws(x, pred_type, n_samples, diagonal_output, generator, joint, as_probabilities=True)
+
+    def _draws(
+        self,
+        x: Inputs,
+        pred_type: str,
+        count: int,
+        diagonal: bool,
+        generator: torch.Generator | None,
+        joint: bool,
+        as_probabilities: bool,
+    ) -> Tensor:
+        if chosen(PredType, pred_type, "pred_type") == PredType.NN:
+            together = Together.network
+        elif joint and diagonal:
+            raise InputError("joint draws need the whole covariance; leave out joint or diagonal_output")
+        else:
+            together = Together.all_rows if joint else Together.nothing if diagonal else Together.one_vector
+        rows, seed = self._rows(x), seed_from(generator)
+        return self._ready().draws(self._run, rows, count, seed, together, as_probabilities, self._keeps_graph)
+
+    def evaluate(
+        self,
+        data: Data,
+        ood: Data | None = None,
+        *,
+        link: str | None = None,
+        fast: bool | None = None,
+        progress_bar: bool = False,
+    ) -> Evaluation:
+        """Scores the plain network and the posterior on labelled `data`. With `ood`, unfamiliar inputs that need no
+        targets, also scores how well uncertainty tells the two sets apart."""
+        batches = Batches(data, self.dict_key_y)
+        unfamiliar = None if ood is None else Batches(ood, self.dict_key_y, needs_targets=False)
+        options = {"link": link and link_of(link), "fast": fast}
+        with same_random_state(self.device), replace(self._run, progress_bar=progress_bar) as run:
+            scores, report = self._ready().evaluate(run, batches, unfamiliar, options)
+        fields = json.loads(scores)
+        return Evaluation(**fields | {"verdict": in_python_words(fields["verdict"].encode())}, report=report)
