@@ -30,6 +30,7 @@ void Summing::add(const Slice& slice) {
   const auto inputs = task_.fit.inputs.adapt(slice.batch.inputs, runner, slice.first_row);
   bool has_added = false;
   Totals totals;
+  // Runs after each forward pass below. It hands the loss's root to the Estimator, which does the backward passes.
   const auto add_examples = [&](Linearization& linearization, std::int64_t first) {
     const auto output = linearization.output();
     const auto row = slice.first_row + first;
@@ -45,12 +46,14 @@ void Summing::add(const Slice& slice) {
     };
     const auto loss = loss_at(output);
     totals.add(loss->totals());
+    // A classifier whose outputs never leave [0, 1] may give probabilities in place of logits, and gets a warning.
     auto& beyond = worker.beyond_probabilities;
     if (has_classes(likelihood) && !(beyond.defined() && beyond.is_cpu() && beyond.item<double>() > 0)) {
       accumulate(beyond, ((output.min() < 0) | (output.max() > 1)).to(at::kDouble));
     }
     if (worker.estimator) {
       const auto root = loss->root(task_.options, task_.earlier_rows + row);
+      // A fast fit pulls back one random sum of the root's vectors, where that saves backward passes.
       const bool is_sampled = samples_root(task_.options) && root.count() * output.size(1) > 1 &&
                               !(task_.demand.takes_head && linearization.has_head());
       const Random random{.seed = task_.options.seed, .stream = Stream::signs};
@@ -65,6 +68,7 @@ void Summing::add(const Slice& slice) {
     }
   };
   try {
+    // One forward pass for the batch, or one for each example if the examples are not proved to stay apart.
     Linearization::for_each(worker.context, inputs, Linearization::needs_of(task_.demand.takes_head), add_examples);
     has_added = true;
     worker.sums.totals.add(totals);

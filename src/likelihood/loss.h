@@ -34,7 +34,8 @@ class BatchLoss {
   virtual ~BatchLoss() = default;
 
   /// Sums the loss and the targets' statistics over the batch. Totals::loss must stay differentiable in the output,
-  /// because the `hessian` curvature differentiates it twice.
+  /// because the `hessian` curvature differentiates it twice. The evidence takes it for the negative log likelihood,
+  /// and adds a normalising constant only for a Gaussian noise.
   [[nodiscard]] virtual Totals totals() const = 0;
   /// Returns K vectors r for each output vector, whose outer products sum to the curvature Λ [C, C] in the outputs.
   /// With J the Jacobian of that output vector, the curvature in the weights is H = Σ (Jᵀr)(Jᵀr)ᵀ = Σ JᵀΛJ.
@@ -79,8 +80,10 @@ class BatchLoss {
 
 /// A predictive distribution for a batch, as float64 [B, terms, C] on the CPU.
 struct Forecast {
-  Tensor values{};    ///< Logits for a classifier; the predicted mean for regression.
-  Tensor variance{};  ///< Regression only: the predictive variance, including the observation noise.
+  Tensor values{};  ///< For a classifier, the logits after the link. For Output::numbers, the network's output.
+  /// For Output::numbers alone: the variance of the network's output, plus the noise's if the likelihood has one. With
+  /// no noise it is 0 when the plain network is scored. Held-out tuning leaves out its first axis.
+  Tensor variance{};
 };
 
 /// The functions that define one likelihood. Build it with loss_from, and list it in table.cpp.
@@ -90,7 +93,7 @@ struct Loss {
   Tensor (*checked_targets)(const GivenTargets& given);
   std::unique_ptr<BatchLoss> (*of_batch)(const LabelledOutput& batch);
   /// Loss of a baseline that ignores the inputs: the mean target for regression, learning_loss for classes. A fit warns
-  /// if the network does worse. `precisions` is as in LabelledOutput.
+  /// if the network's Totals::loss is higher, unless this loss is 0 or less. `precisions` is as in LabelledOutput.
   double (*of_constant)(const Totals& totals, const Tensor& precisions);
   /// Negative log probability of each target under `forecast`: [B, terms, 1 or C].
   Tensor (*of_forecast)(const Forecast& forecast, const Tensor& targets);

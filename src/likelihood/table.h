@@ -22,7 +22,7 @@ struct LikelihoodKind {
   Likelihood likelihood;
   const Loss* loss;
   Output output;
-  bool has_noise = false;                     ///< The loss is divided by a noise variance σ², which is tuned.
+  bool has_noise = false;                     ///< The loss is divided by a Gaussian noise's σ², which is tuned.
   std::string_view usual_structure = "kron";  ///< The structure to use when the options name none.
 
   /// How a labelled example is made of the network's inputs. Predictions take either examples or single items.

@@ -42,7 +42,8 @@ class Estimator {
   /// Adds one batch. The default calls add_head if the batch allows it, and otherwise backpropagates the root and calls
   /// `add` for each chunk of gradients. A structure that is one group of a Mix is called only through those two.
   virtual void add_batch(const FitBatch& batch);
-  /// Adds gradients g = Jᵀr, for vectors r of the loss's root. The exact curvature is the sum of g gᵀ over all of them.
+  /// Adds gradients g = Jᵀr, for vectors r of the loss's root (BatchLoss::root). `jacobian` holds these g, and not J.
+  /// The exact curvature is the sum of g gᵀ over all of them.
   virtual void add(const Jacobian& /*jacobian*/) { lacks("Estimator::add"); }
   /// Adds a batch whose Jacobian is that of a last layer, from the layer's inputs and with no backward pass. Called
   /// only if StructureKind::takes_head is set.
@@ -65,7 +66,8 @@ class Fitter {
   /// Makes an Estimator that adds to `sums`, which came from empty_sums and outlive it. May be called from several
   /// threads at once.
   [[nodiscard]] virtual std::unique_ptr<Estimator> estimator(CurvatureSums& sums) const = 0;
-  /// Takes the sums over all the data. Returns the finished curvature, or null to ask for another pass.
+  /// Takes the sums over all the data. Returns the finished curvature, or null to ask for another pass. In an update,
+  /// the earlier curvature's FittedCurvature::add_to has already added the old rows to `sums`.
   virtual std::shared_ptr<const FittedCurvature> end_pass(CurvatureSums& sums, Notes& notes) = 0;
 
   /// Saves what earlier passes found, for a checkpoint or another process. A single-pass structure needs none.
@@ -98,7 +100,7 @@ struct FitSetup {
 };
 
 /// A structure's estimate of what its fit needs. It is used to size batches, to refuse a fit that exceeds the memory
-/// budget, and to warn of a long wait.
+/// budget, and to warn of a long wait. A RunningSum in float32 takes 12 bytes for each value, with its float64 total.
 struct Footprint {
   double estimator = 0;      ///< Bytes that each Estimator holds.
   double peak = 0;           ///< Most bytes at any point of a fit with one Estimator, including end_pass.

@@ -13,7 +13,7 @@
 ///   P⁻¹ = (U_G ⊗ U_A) diag(1 / (scale · λ + δ)) (U_G ⊗ U_A)ᵀ
 namespace laplace::detail {
 
-/// Selects `diag`, `kron` or `ekfac`, in that order.
+/// The form of the blocks: that of `diag`, `kron` or `ekfac`, in that order. Another structure may use one of them too.
 enum class Blocks : std::uint8_t { diagonal, kronecker, corrected };
 
 /// Whether `kron` and `ekfac` give the parameter block Kronecker factors. If not, it gets its exact diagonal.
@@ -59,6 +59,9 @@ Tensor rotated(const Tensor& x, const Tensor& basis);
 
 /// Wraps one Eigenblock for each parameter block. A bias that shares the G of its layer's matrix
 /// (ParameterBlock::layer_matrix) may be given with no values, and then takes the matrix's.
+///
+/// The result's `add_to` needs the BlockSums of block_sums.h, made with the same `kind`. With sums of any other type,
+/// an update throws std::bad_cast.
 std::shared_ptr<const FittedCurvature> blockwise_curvature(std::vector<Eigenblock> blocks,
                                                            std::shared_ptr<const Selection> selection, Blocks kind);
 /// Reads the blocks that a blockwise curvature's `store` wrote. Throws invalid_file.

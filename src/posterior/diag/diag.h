@@ -14,7 +14,8 @@ namespace laplace::detail {
 Footprint diag_footprint(const FitSetup& setup);
 std::unique_ptr<Fitter> diag_fitter(const FitSetup& setup);
 
-/// Adds the elementwise squares of all the gradients in `block` to `sum` [block.size], in place.
+/// Adds the elementwise squares of all the gradients in `block` to `sum` [block.size], in place. The caller must skip a
+/// block whose form is Block::Form::zero.
 void add_diagonal(const Tensor& sum, const Block& block);
 /// Wraps a summed diagonal as an Eigenblock, on the CPU and in `dtype`. Throws numerical if it is not finite.
 Eigenblock diagonal_block(const Tensor& diagonal, at::ScalarType dtype);

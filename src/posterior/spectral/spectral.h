@@ -21,7 +21,8 @@ namespace laplace::detail {
 /// decides how FittedCurvature::rounding estimates their error.
 enum class Found : std::uint8_t { by_sums, by_products };
 
-/// Wraps the eigenpairs of H, moved to the CPU. The vectors are stored as `dtype`.
+/// Wraps the eigenpairs of H, moved to the CPU. The vectors are stored as `dtype`. The result's `add_to` needs a
+/// SingleSum that holds H [|θ|, |θ|].
 std::shared_ptr<const FittedCurvature> spectral_curvature(const Eigenpairs& pairs, Found found, at::ScalarType dtype,
                                                           std::shared_ptr<const Selection> selection);
 /// Reads what a spectral curvature's `store` wrote. Throws invalid_file.
