@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/batch.h"
+#include "core/ops.h"
 #include "core/random.h"
 #include "pass/row_queue.h"
 
