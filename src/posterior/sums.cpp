@@ -2,8 +2,6 @@
 
 #include <vector>
 
-#include "core/text.h"
-
 namespace laplace::detail {
 
 const Tensor& RunningSum::next() {

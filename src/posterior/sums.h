@@ -6,6 +6,7 @@
 
 #include "core/ops.h"
 #include "core/record.h"
+#include "core/text.h"
 
 /// The sums over the data from which a structure's curvature is made. They are never averaged, so the sums of threads,
 /// processes, shards and updates can simply be added together.
@@ -62,7 +63,11 @@ class CurvatureSums {
   /// This object as the structure's own struct, which is the one that its Fitter::empty_sums made.
   template <typename Own>
   Own& as() {
-    return dynamic_cast<Own&>(*this);
+    auto* own = dynamic_cast<Own*>(this);
+    if (own == nullptr) {
+      fail(ErrorCode::internal, "a structure's curvature expects other sums than its Fitter::empty_sums makes");
+    }
+    return *own;
   }
 };
 
