@@ -8,7 +8,6 @@ install(FILES ${package}/torch_version.txt DESTINATION laplace_cpp)
 # LibTorch is in no path here: importing torch loads it for the extension, and the launcher names it to the program.
 set_target_properties(laplace_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 set_target_properties(laplace laplace_cli PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
-set_target_properties(laplace_python laplace laplace_cli PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
 # A wheel holds no links, so the library has one name.
 set_property(TARGET laplace PROPERTY VERSION)
 set_property(TARGET laplace PROPERTY SOVERSION)
