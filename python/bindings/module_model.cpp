@@ -1,5 +1,8 @@
 #include "module_model.h"
 
+#include <ATen/SavedTensorHooks.h>
+#include <c10/util/ScopeExit.h>
+
 #include "core/text.h"
 #include "model/tied.h"
 
@@ -23,6 +26,7 @@ class ModuleModel final : public detail::Model {
   [[nodiscard]] std::vector<detail::InputSpec> inputs() const override { return inputs_; }
   [[nodiscard]] detail::BatchLimits batch_limits() const override { return {}; }
   [[nodiscard]] bool is_stateless() const override { return false; }
+  [[nodiscard]] bool takes_inputs_as_given() const override { return true; }
   [[nodiscard]] bool can_store_itself() const override { return false; }
 
   [[nodiscard]] std::shared_ptr<void> evaluation_mode() const override {
@@ -41,6 +45,10 @@ class ModuleModel final : public detail::Model {
   /// The library tries inputs that a network may refuse, such as a batch of one row, and works around a refusal. So the
   /// exceptions that PyTorch raises for wrong inputs go to it, and reach the caller only if it gives up.
   [[nodiscard]] at::Tensor forward(const Tensors& inputs) const override {
+    // Makes torch.utils.checkpoint keep its activations. It would compute them again where no observer sees the ops.
+    const auto restore = c10::make_scope_exit([before = at::SavedTensorDefaultHooks::set_tracing(true)] {
+      at::SavedTensorDefaultHooks::set_tracing(before);
+    });
     const py::gil_scoped_acquire gil;
     try {
       return live_->attr("forward")(inputs).cast<at::Tensor>();

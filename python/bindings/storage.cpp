@@ -23,8 +23,9 @@ void bind_storage(py::class_<Engine>& engine) {
   engine.def("save_posterior", [](const Engine& self, py::object run, const Path& path) {
     self.read(std::move(run), [&](const State& state) { Access::object_of(state).save_posterior(path); });
   });
-  engine.def("save_with_export", [](const Engine& self, py::object run, const Path& exported, const Path& path) {
-    self.read(std::move(run), [&](const State& state) { save_with_export(state, exported, path); });
+  engine.def("save_with_export", [](const Engine& self, py::object run, const Path& exported,
+                                    const detail::Tensors& examples, const Path& path) {
+    self.read(std::move(run), [&](const State& state) { save_with_export(state, exported, examples, path); });
   });
   engine.def("example_inputs",
              [](const Engine& self, py::object run) { return self.read(std::move(run), detail::example_inputs); });

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -25,6 +25,7 @@ class Rows:
     names: list[str] = field(default_factory=list)
     targets: Tensor | None = None
     mapping_type: type = dict
+    other_keys: list[str] = field(default_factory=list)  # of a mapping's values that are no tensors
 
 
 def tensor_in(value: object, what: str) -> Tensor:
@@ -39,7 +40,8 @@ def input_rows(x: Inputs, target_key: str) -> Rows:
         named = {key: value for key, value in x.items() if key != target_key and isinstance(value, Tensor)}
         if not named:
             raise InputError(f"the batch has no input tensor among its keys {list(x)}; collate its values as tensors")
-        return Rows(list(named.values()), list(named), mapping_type=type(x))
+        others = [key for key, value in x.items() if key != target_key and key not in named and value is not None]
+        return Rows(list(named.values()), list(named), mapping_type=type(x), other_keys=others)
     if isinstance(x, tuple | list):
         return Rows([tensor_in(value, f"input {place}") for place, value in enumerate(x)])
     return Rows([tensor_in(x, "the input")])
@@ -60,9 +62,11 @@ def labelled_rows(batch: Any, target_key: str, needs_targets: bool) -> Rows:
     return rows
 
 
-def is_one_batch(data: object) -> bool:
+def is_one_batch(data: object, needs_targets: bool) -> bool:
+    """Where no targets are needed, a list of tensors is a list of batches."""
+    kinds = (tuple, list) if needs_targets else tuple
     return isinstance(data, Tensor | Mapping) or (
-        isinstance(data, tuple) and len(data) > 1 and isinstance(data[-1], Tensor)
+        isinstance(data, kinds) and len(data) > 1 and isinstance(data[-1], Tensor)
     )
 
 
@@ -70,12 +74,13 @@ class Batches:
     """The user's data as an iterable of Rows, which the library reads once for each pass."""
 
     def __init__(self, data: Data, target_key: str, needs_targets: bool = True) -> None:
-        self.source = [data] if is_one_batch(data) else data
+        self.source = [data] if is_one_batch(data, needs_targets) else data
         self.target_key, self.needs_targets = target_key, needs_targets
         self.repeatable = not isinstance(self.source, Iterator)
         self.rows = count_rows(self.source)
         self.first_row, self.rank, self.ranks = 0, 0, 1
         self.begun: Iterator[Rows] | None = None
+        self.check: Callable[[Rows], Rows] = lambda rows: rows
 
     def first(self) -> Rows:
         """The next pass still begins with this batch, so a loader starts its workers only once."""
@@ -88,7 +93,8 @@ class Batches:
 
     def __iter__(self) -> Iterator[Rows]:
         begun, self.begun = self.begun, None
-        return begun or (labelled_rows(batch, self.target_key, self.needs_targets) for batch in self.source)
+        rows = begun or (labelled_rows(batch, self.target_key, self.needs_targets) for batch in self.source)
+        return (self.check(batch) for batch in rows)
 
 
 def count_rows(source: object) -> int | None:

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 import torch
 from torch import Tensor, nn
 
+from ._engine import Engine
 from ._laplace import BaseLaplace
 from ._messages import InputError
 from ._settings import Options, chosen
@@ -112,6 +113,9 @@ class SubnetLaplace(ParametricLaplace):
             name = list(dict(self.model.named_parameters()))[int(owners[frozen[owners]][0])]
             raise InputError(f"subnetwork_indices has weights of '{name}', which is frozen; give it requires_grad")
         self._settings.weights = ("subnetwork", [], (indices - (sizes * frozen).cumsum(0)[owners]).tolist())
+
+    def _has_own_weights(self, stored: Engine, names: list[str]) -> bool:
+        return stored.chosen_indices(self._run).equal(self.subnetwork_indices[self._order].long())
 
     def _in_engine_order(self, vectors: Tensor) -> Tensor:
         return vectors[..., self._order.to(vectors.device)] if vectors.shape[-1] == len(self._order) else vectors

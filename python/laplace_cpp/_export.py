@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from ._engine import Engine
 from ._live import LiveModule
-from ._messages import LaplaceError, Run, SaveError
+from ._messages import LaplaceError, Run, SaveError, warn
 
 
 def stand_in(live: LiveModule) -> nn.Module:
@@ -85,17 +85,19 @@ def custom_backward_in(live: LiveModule, examples: list[Tensor]) -> str:
     return ""
 
 
-def save_with_network(engine: Engine, run: Run, live: LiveModule, path: Path) -> None:
-    examples = engine.example_inputs(run)
+def save_with_network(engine: Engine, run: Run, live: LiveModule, examples: list[Tensor], path: Path) -> None:
+    is_script = isinstance(live.module, torch.jit.ScriptModule)
     with tempfile.TemporaryDirectory() as folder:
-        exported = Path(folder) / "network.pt2"
+        exported = Path(folder) / ("network.pt" if is_script else "network.pt2")
         for sizes_vary in (True, False):
             try:
-                if isinstance(live.module, torch.jit.ScriptModule):
+                if is_script:
                     torch.jit.save(live.module, exported)
                 else:
                     export(live, examples, sizes_vary, exported)
-                engine.save_with_export(run, exported, path)
+                engine.save_with_export(run, exported, examples, path)
+                if not sizes_vary:
+                    warn(f"{path} takes only examples of the shapes {[list(x.shape[1:]) for x in examples]}")
                 return
             except LaplaceError as error:
                 if error.code != "unsupported_network":

@@ -8,13 +8,14 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Unpack
 
 import torch
 from torch import Tensor, nn
 
-from ._batches import Batches, Data, Rows
+from ._batches import Batches, Data, Inputs, Rows
 from ._engine import Engine, check_settings
 from ._export import save_with_network
 from ._live import CallForm, LiveModule, same_random_state, unwrapped
@@ -70,6 +71,8 @@ class BaseLaplace(WeightPosterior):
         self.dict_key_x, self.dict_key_y = options.get("dict_key_x", "input_ids"), options.get("dict_key_y", "labels")
         self.sigma_noise, self.prior_precision, self.prior_mean = sigma_noise, prior_precision, prior_mean
         self.temperature, self.enable_backprop = temperature, enable_backprop
+        if self._settings.noise == "per-output" and self._sigma_noise.item() != 1:
+            raise InputError("noise='per-output' estimates the noise; leave sigma_noise out")
         self._finish_settings()
         check_settings(self._settings)
 
@@ -108,26 +111,43 @@ class BaseLaplace(WeightPosterior):
         """
         batches = Batches(train_loader, self.dict_key_y)
         is_update = not override and self.n_data > 0
+        if self._settings.structure == "sampled" and len(self._prior_precision) > 1:
+            raise InputError("the sampled structure draws under one prior precision; give a single value")
         with same_random_state(self.device):
-            live = self._live if is_update else replace(self._live, form=CallForm.of(self.model, batches.first()))
+            form = self._live.form if is_update and self._live.form else CallForm.of(self.model, batches.first())
+            live, batches.check = replace(self._live, form=form), form.check
             engine = self._fitted() if is_update else Engine(live, self._settings)
             team = join_team(batches, self.device) if distributed else None
             precision = self._prior_precision.item() if len(self._prior_precision) == 1 else 1.0
             with replace(self._run, progress_bar=progress_bar, team=team) as run:
                 engine.fit(run, batches, precision, self._sigma_noise.item(), self.temperature, is_update)
         self._live, self._engine, self._stored, self._applied = live, engine, None, None
+        self._has_exponent &= is_update
+        if self._settings.noise == "per-output":  # the fit finds the levels
+            self.sigma_noise = engine.hyperparameters(self._run)[2]
+
+    def _checked(self, rows: Rows) -> Rows:
+        return self._live.form.check(rows) if self._live.form else rows
 
     def update(self, more: Data, progress_bar: bool = False) -> None:
         """Adds training rows to the fit: fit(more, override=False)."""
         self.fit(more, override=False, progress_bar=progress_bar)
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, example: Inputs | None = None) -> None:
         """Writes one archive with the network inside, for laplace_cpp.load, C++ and the command line.
 
         The network is exported, and the export is checked against the module. Raises SaveError if that fails.
+        The export is made at the sizes of the fit's first rows, or of `example`, and allows others where it can.
         """
+        engine = self._ready()
+        examples = engine.example_inputs(self._run)
+        if example is not None:
+            rows = self._rows(example)
+            named = dict(zip(rows.names, rows.inputs, strict=False))
+            given = [named[name] for name, _ in self._live.input_types()] if named else rows.inputs
+            examples = [values.to(like) for values, like in zip(given, examples, strict=True)]
         with same_random_state(self.device):
-            save_with_network(self._ready(), self._run, self._live, Path(path))
+            save_with_network(engine, self._run, self._live, examples, Path(path))
 
     def save_posterior(self, path: PathLike) -> None:
         """Writes the posterior without the network, for load_posterior."""
@@ -139,16 +159,25 @@ class BaseLaplace(WeightPosterior):
 
     def state_dict(self) -> dict[str, Any]:
         """The posterior without the network, as tensors and strings."""
-        return {"posterior": written_by(self.save_posterior)}
+        style = self._live.form.style if self._live.form else ""
+        return {"posterior": written_by(self.save_posterior), "inputs_as": style}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         if "posterior" not in state_dict:
             raise InputError("this is not the state_dict of a laplace_cpp posterior; laplace-torch's needs a new fit")
         with file_of(state_dict["posterior"]) as path:
-            self._adopt(path)
+            self._adopt(path, state_dict["inputs_as"])
 
-    def _adopt(self, path: Path) -> None:
-        summary = json.loads(Engine.load(path, LiveModule(self.model)).summary(self._run))
+    def _has_own_weights(self, stored: Engine, names: list[str]) -> bool:
+        """Whether a stored posterior, over the parameters `names`, is over the weights that this object chooses."""
+        patterns = self._settings.weights[1]
+        return not patterns or all(
+            any(fnmatchcase(name, pattern) or name.startswith(pattern + ".") for pattern in patterns) for name in names
+        )
+
+    def _adopt(self, path: Path, style: str = "") -> None:
+        stored = Engine.load(path, LiveModule(self.model))
+        summary = json.loads(stored.summary(self._run))
         names = [given["name"] for given in summary["inputs"]]
         structure = "mixed" if self._settings.groups else self._settings.structure
         weights = (
@@ -157,7 +186,10 @@ class BaseLaplace(WeightPosterior):
         for what, own in (("likelihood", self._settings.likelihood), ("structure", structure), ("weights", weights)):
             if summary[what] != own and own != "auto":
                 raise InputError(f"the stored posterior has the {what} '{summary[what]}', not '{own}'; give that")
-        are_numbered = names in (["x"], [f"x{place}" for place in range(len(names))])
+        chosen = [parameter["name"] for parameter in summary["parameters"] if parameter["chosen"]]
+        if not self._has_own_weights(stored, chosen):
+            raise InputError(f"the stored posterior is over other weights, in {', '.join(chosen[:8])}; choose those")
+        are_numbered = style == "positional" if style else names in (["x"], [f"x{i}" for i in range(len(names))])
         examples = Rows([torch.empty(0)] * len(names), [] if are_numbered else names)
         live = replace(self._live, form=self._live.form or CallForm.of(self.model, examples))
         self._live, self._engine, self._stored = live, Engine.load(path, live), None
@@ -173,7 +205,9 @@ class BaseLaplace(WeightPosterior):
     def __getstate__(self) -> dict[str, Any]:
         stored = self._stored if self._engine is None else written_by(self.save_posterior)
         state = self.__dict__ | {"_engine": None, "_stored": stored}
-        return state | {name: getattr(self, name).detach() for name in ("_prior_precision", "_prior_mean", "_sigma_noise")}
+        return state | {
+            name: getattr(self, name).detach() for name in ("_prior_precision", "_prior_mean", "_sigma_noise")
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__ = state

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import inspect
+import sys
 import threading
 from collections import UserDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ._batches import Rows
-from ._messages import InputError
+from ._messages import InputError, warn
 
 Output = str | int | Callable[[Any], Tensor] | None
 
@@ -35,6 +36,7 @@ class CallForm:
     names: list[str]
     dtypes: list[torch.dtype | None]  # None for real numbers, which take the weights' type
     style: str  # "positional", "keywords", or "mapping" for one argument that holds them all
+    arguments: list[str] = field(default_factory=list)  # that forward names
     mapping_type: type = dict
 
     @staticmethod
@@ -46,10 +48,30 @@ class CallForm:
         named = [name for name, argument in arguments.items() if argument.kind != argument.VAR_POSITIONAL]
         takes_any = any(argument.kind == argument.VAR_KEYWORD for argument in arguments.values())
         if not any(name in named for name in rows.names) and len(named) > takes_any:
-            kept_type = rows.mapping_type if issubclass(rows.mapping_type, UserDict) else dict
-            return CallForm(rows.names, dtypes, "mapping", kept_type)
-        places = [i for i, name in enumerate(rows.names) if takes_any or name in named or not named]
-        return CallForm([rows.names[i] for i in places], [dtypes[i] for i in places], "keywords")
+            return CallForm(rows.names, dtypes, "mapping")
+        # In forward's own order, which later calls and the archive's users may rely on.
+        names = [name for name in named if name in rows.names]
+        names += [name for name in rows.names if name not in named and (takes_any or not named)]
+        return CallForm(names, [dtypes[rows.names.index(name)] for name in names], "keywords", named)
+
+    def check(self, rows: Rows) -> Rows:
+        """Only the fit's inputs reach the module, so a batch must hold nothing else that it would use."""
+        if issubclass(rows.mapping_type, UserDict):
+            self.mapping_type = rows.mapping_type
+        for name in rows.other_keys:
+            if name in self.arguments:
+                raise InputError(f"the batch's '{name}' is no tensor, so forward would not get it; make it a tensor")
+        for name in rows.names:
+            if name in self.arguments and name not in self.names:
+                raise InputError(f"the batch has '{name}', which the fit's first batch lacked; give it there too")
+        if self.style == "mapping":
+            warn_of_unused(rows, self.names)
+        return rows
+
+
+def warn_of_unused(rows: Rows, names: Sequence[str]) -> None:
+    if len(rows.names) > len(names) and (unused := [name for name in rows.names if name not in names]):
+        warn(f"the network does not get {', '.join(unused)}, since it was fitted with only {', '.join(names)}")
 
 
 class Evaluation:
@@ -57,33 +79,41 @@ class Evaluation:
 
     lock = threading.RLock()
     users: dict[nn.Module, tuple[int, bool]] = {}  # how many calls use a module, and whether it was training
-    had_fast_path = True
+    settings = ExitStack()  # of the whole process, while there are any users
 
     @classmethod
     def enter(cls, root: nn.Module) -> Callable[[], None]:
         modules = list(root.modules())
         with cls.lock:
-            if not cls.users:  # attention's fused path has no derivative
-                cls.had_fast_path = torch.backends.mha.get_fastpath_enabled()
-                torch.backends.mha.set_fastpath_enabled(False)
+            if not cls.users:
+                cls.change_settings()
             for module in modules:
                 count, was_training = cls.users.get(module, (0, module.training))
                 cls.users[module] = count + 1, was_training
-                if module.training:
-                    module.training = False
+            if any(module.training for module in modules):
+                root.eval()  # a module may override train()
         return lambda: cls.leave(modules)
+
+    @classmethod
+    def change_settings(cls) -> None:
+        # Attention's fused path has no derivative, and compiled code hides its ops.
+        cls.settings.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
+        torch.backends.mha.set_fastpath_enabled(False)
+        if "torch._dynamo" in sys.modules:
+            cls.settings.enter_context(torch.compiler.set_stance("force_eager"))
 
     @classmethod
     def leave(cls, modules: list[nn.Module]) -> None:
         with cls.lock:
-            for module in modules:
+            for module in modules:  # parents first, since train() also sets the children
                 count, was_training = cls.users.pop(module)
                 if count > 1:
                     cls.users[module] = count - 1, was_training
-                elif was_training:
-                    module.training = True
+                wanted = was_training and count == 1
+                if module.training != wanted:
+                    module.train(wanted)
             if not cls.users:
-                torch.backends.mha.set_fastpath_enabled(cls.had_fast_path)
+                cls.settings.close()
 
 
 @dataclass

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from ._batches import Batches, Data
+from ._batches import Data
 from ._engine import Engine
 from ._laplace import PathLike, file_of, written_by
 from ._live import same_random_state
@@ -34,7 +34,7 @@ class LoadedLaplace(WeightPosterior):
     def update(self, more: Data, progress_bar: bool = False) -> None:
         """Adds training rows to the fit, which needs none of the earlier ones. The prior and the noise stay."""
         with same_random_state(self.device), replace(self._run, progress_bar=progress_bar) as run:
-            self._fitted().fit(run, Batches(more, self.dict_key_y), 1.0, 1.0, self.temperature, True)
+            self._fitted().fit(run, self._batches(more), 1.0, 1.0, self.temperature, True)
         self._applied = None
 
     def save(self, path: PathLike) -> None:

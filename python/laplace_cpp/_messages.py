@@ -54,6 +54,10 @@ PYTHON_WORDS = {
     r"--noise per-output, or Noise::per_output": 'noise="per-output"',
     r"--link centred, or Link::centred": 'link="centred"',
     r"--shard I/N shares the rows among jobs.*": "torchrun can share the rows among processes",
+    r"--class-axis, or Options::class_axis": "class_axis=",
+    r"--top( K)?": "top=K",
+    r"--exact": "predict(fast=False)",
+    r"export it again with an example of it": "save it again with la.save(path, example=...) of this size",
     r"PredictOptions::(\w+)": r"the argument \1",
 }
 

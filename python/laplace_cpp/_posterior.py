@@ -12,8 +12,8 @@ from torch import Tensor
 
 from ._batches import Batches, Data, Inputs, Rows, input_rows
 from ._engine import Engine, Prediction, Together
-from ._live import same_random_state
-from ._messages import InputError, Run, error_for, in_python_words
+from ._live import same_random_state, warn_of_unused
+from ._messages import InputError, Run, error_for, in_python_words, warn
 from ._report import Evaluation
 from ._settings import chosen, link_of
 from .enums import Likelihood, LinkApprox, PredType
@@ -33,6 +33,10 @@ def as_vector(value: float | Tensor, name: str) -> Tensor:
     return vector if vector.dim() == 1 else vector.reshape(1)
 
 
+def is_rounded_from(values: Tensor, exact: Tensor) -> bool:
+    return values.detach().cpu().equal(exact.to(values.dtype))
+
+
 class Posterior:
     """What a posterior can do once it is fitted or loaded. The device is always that of the network's parameters."""
 
@@ -46,6 +50,8 @@ class Posterior:
         self._prior_precision = self._sigma_noise = torch.ones(1, dtype=torch.float64)
         self._prior_mean = torch.zeros(1, dtype=torch.float64)
         self._applied: Hyperparameters | None = None  # a copy of what the engine has
+        self._has_exponent = False  # from held-out tuning
+        self._input_names: list[str] = []
 
     @property
     def device(self) -> torch.device:
@@ -54,10 +60,17 @@ class Posterior:
     def _like_weights(self, values: Tensor) -> Tensor:
         return values.to(self.device)
 
+    def _own(self, name: str) -> Tensor:
+        """A hyperparameter in the weights' type and place. It is kept so, for the user to change in place."""
+        values = self._like_weights(getattr(self, name))
+        if not values.requires_grad:
+            setattr(self, name, values)
+        return values
+
     @property
     def prior_precision(self) -> Tensor:
         """One value, one for each chosen parameter, or one for each chosen weight. Setting it needs no new fit."""
-        return self._like_weights(self._prior_precision)
+        return self._own("_prior_precision")
 
     @prior_precision.setter
     def prior_precision(self, value: float | Tensor) -> None:
@@ -66,7 +79,7 @@ class Posterior:
     @property
     def prior_mean(self) -> Tensor:
         """One value, or one for each chosen weight."""
-        return self._like_weights(self._prior_mean).squeeze(0)
+        return self._own("_prior_mean").squeeze(0)
 
     @prior_mean.setter
     def prior_mean(self, value: float | Tensor) -> None:
@@ -75,7 +88,7 @@ class Posterior:
     @property
     def sigma_noise(self) -> Tensor:
         """The standard deviation of a regression's observation noise."""
-        return self._like_weights(self._sigma_noise).squeeze(0)
+        return self._own("_sigma_noise").squeeze(0)
 
     @sigma_noise.setter
     def sigma_noise(self, value: float | Tensor) -> None:
@@ -104,12 +117,14 @@ class Posterior:
     def _ready(self) -> Engine:
         """The engine, under the current prior and noise. They may have been changed in place, so they are compared."""
         engine, (*tensors, temperature) = self._fitted(), self._hyperparameters()
-        precision, mean, sigma = (values.detach().to("cpu", torch.float64, copy=True) for values in tensors)
-        wanted = precision, mean, sigma, temperature
         known = self._applied
-        if known is None or known[3] != temperature or not all(map(torch.equal, wanted[:3], known[:3])):
-            engine.set_hyperparameters(self._run, wanted)
-            self._applied = wanted
+        if known is None or known[3] != temperature or not all(map(is_rounded_from, tensors, known[:3])):
+            precision, mean, sigma = (values.detach().to("cpu", torch.float64, copy=True) for values in tensors)
+            engine.set_hyperparameters(self._run, (precision, mean, sigma, temperature))
+            self._applied = precision, mean, sigma, temperature
+            if self._has_exponent:
+                self._has_exponent = False
+                warn("the exponent from held-out tuning held for another prior or fit, and is 1 again; tune again")
         return engine
 
     def _take_hyperparameters(self) -> None:
@@ -117,9 +132,21 @@ class Posterior:
         self._applied = precision.clone(), mean.clone(), sigma.reshape(1).clone(), self.temperature
         self._prior_precision, self._prior_mean = self._in_user_order(precision), self._in_user_order(mean)
         self._sigma_noise = sigma.reshape(1)
+        summary = json.loads(self._fitted().summary(self._run))
+        self._has_exponent = summary["exponent"] != 1
+        self._input_names = [given["name"] for given in summary["inputs"]]
 
     def _rows(self, x: Inputs) -> Rows:
-        return input_rows(x, self.dict_key_y)
+        return self._checked(input_rows(x, self.dict_key_y))
+
+    def _batches(self, data: Data, needs_targets: bool = True) -> Batches:
+        batches = Batches(data, self.dict_key_y, needs_targets)
+        batches.check = self._checked
+        return batches
+
+    def _checked(self, rows: Rows) -> Rows:
+        warn_of_unused(rows, self._input_names)
+        return rows
 
     @property
     def _keeps_graph(self) -> bool:
@@ -267,8 +294,8 @@ class Posterior:
     ) -> Evaluation:
         """Scores the plain network and the posterior on labelled `data`. With `ood`, unfamiliar inputs that need no
         targets, also scores how well uncertainty tells the two sets apart."""
-        batches = Batches(data, self.dict_key_y)
-        unfamiliar = None if ood is None else Batches(ood, self.dict_key_y, needs_targets=False)
+        batches = self._batches(data)
+        unfamiliar = None if ood is None else self._batches(ood, needs_targets=False)
         options = {"link": link and link_of(link), "fast": fast}
         with same_random_state(self.device), replace(self._run, progress_bar=progress_bar) as run:
             scores, report = self._ready().evaluate(run, batches, unfamiliar, options)

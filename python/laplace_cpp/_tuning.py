@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -32,14 +33,19 @@ class TunablePosterior(Posterior):
     ) -> Tensor:
         """The log evidence. Values that are given replace the posterior's own, and autograd can take the result's first
         derivatives in them."""
-        before = self._prior_precision, self._sigma_noise
-        try:
+        with self._restored_on_failure():
             if prior_precision is not None:
                 self.prior_precision = prior_precision
             if sigma_noise is not None:
                 self.sigma_noise = sigma_noise
             return self._like_weights(self._fitted().evidence(self._run, self._hyperparameters()))
-        except InputError:
+
+    @contextmanager
+    def _restored_on_failure(self) -> Iterator[None]:
+        before = self._prior_precision, self._sigma_noise
+        try:
+            yield
+        except BaseException:
             self._prior_precision, self._sigma_noise = before
             raise
 
@@ -55,9 +61,13 @@ class TunablePosterior(Posterior):
     ) -> None:
         """Tunes the prior precision and the noise, except for those that are given: to the evidence's exact optimum,
         and then by the negative log likelihood of `val_loader`, which is read once. For classes, held-out data also
-        tunes an exponent on the probabilities. `prior_structure` is "scalar" or "layerwise"."""
-        held_out = None if val_loader is None else Batches(val_loader, self.dict_key_y)
-        structure = prior_structure and str(chosen(PriorStructure, prior_structure, "prior_structure"))
+        tunes an exponent on the probabilities. `prior_structure` is "scalar" or "layerwise"; by default a
+        layerwise prior stays so."""
+        held_out = None if val_loader is None else self._batches(val_loader)
+        is_layerwise = prior_precision is None and 1 < len(self._prior_precision) == self.n_layers
+        structure = str(
+            chosen(PriorStructure, prior_structure or ("layerwise" if is_layerwise else "scalar"), "prior_structure")
+        )
         engine = self._fitted()
         if self._prior_mean.any() or self.temperature != engine.hyperparameters(self._run)[3]:
             self._ready()  # tuning keeps these two
@@ -90,21 +100,25 @@ class TunablePosterior(Posterior):
         The grid is scored by the negative log likelihood in one pass over the data. A `loss` of your own, a
         torchmetrics.Metric or a function of the predictions and the targets, takes a pass for each value.
         """
+        if self._counts()["structure"] == "sampled":
+            raise InputError("the samples hold for the prior that they were drawn under; set another, and fit again")
         if chosen(TuningMethod, method, "method") == TuningMethod.MARGLIK:
             start = self._prior_of(init_prior_prec, chosen(PriorStructure, prior_structure, "prior_structure"))
-            self._climb_evidence(start, n_steps, lr, progress_bar)
+            with self._restored_on_failure():
+                self._climb_evidence(start, n_steps, lr, progress_bar)
         elif val_loader is None:
             raise InputError("method='gridsearch' scores held-out data; give val_loader")
         else:
             grid = torch.logspace(
                 log_prior_prec_min, log_prior_prec_max, grid_size, log_prior_prec_base, dtype=torch.float64
             )
-            batches = Batches(val_loader, self.dict_key_y)
+            batches = self._batches(val_loader)
             with same_random_state(self.device), replace(self._run, progress_bar=progress_bar) as run:
                 if loss is not None:
                     arguments = {"pred_type": pred_type, "link_approx": link_approx, "n_samples": n_samples}
                     steps = steps_of(grid_size, progress_bar, "tune")
-                    losses = [self._loss_under(grid[i], batches, loss, arguments) for i in steps]
+                    with self._restored_on_failure():
+                        losses = [self._loss_under(grid[i], batches, loss, arguments) for i in steps]
                 elif chosen(PredType, pred_type, "pred_type") == PredType.NN:
                     raise InputError("a grid for pred_type='nn' needs a loss; give one, or use pred_type='glm'")
                 else:

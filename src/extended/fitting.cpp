@@ -22,7 +22,9 @@ Shape first_indices(const std::vector<Parameter>& parameters) {
 void fit_untuned(State& state, const Data& data, double prior_precision, double sigma, bool is_update) {
   auto fixed = state;
   fixed.options.prior_precision = prior_precision;
-  fixed.options.sigma_noise = has_noise(state.options.likelihood) ? std::optional(sigma) : std::nullopt;
+  const bool takes_sigma = has_noise(state.options.likelihood) && state.options.noise == Noise::shared;
+  fixed.options.sigma_noise = takes_sigma ? std::optional(sigma) : std::nullopt;
+  fixed.options.link = is_update ? state.require_fit().hyper.link : state.options.link;
   validate(fixed.options);
   guarded([&] {
     std::shared_ptr<const Fit> found;

@@ -51,7 +51,8 @@ Tensors example_inputs(const State& state) {
   return guarded([&] { return examples_for(Session(state)); });
 }
 
-void save_with_export(const State& state, const std::filesystem::path& exported, const std::filesystem::path& path) {
+void save_with_export(const State& state, const std::filesystem::path& exported, const Tensors& examples,
+                      const std::filesystem::path& path) {
   guarded([&] {
     Session session(state);
     session.runner.drop_autocast();
@@ -63,7 +64,6 @@ void save_with_export(const State& state, const std::filesystem::path& exported,
       model->to(session.runner.device());
       Fingerprint(fit.fingerprint->store()).check(*model, "that is the export's doing");
       const Runner runner(*model, {}, fit.output);
-      const auto examples = examples_for(session);
       require_same_outputs(session.runner, runner, examples);
       require_same_gradients(session.runner, runner, *fit.selection, examples);
       network = model->store(examples, 1);

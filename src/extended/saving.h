@@ -10,8 +10,9 @@ namespace laplace::detail {
 Tensors example_inputs(const State& state);
 
 /// Writes an archive in which the network of the file `exported` stands for the state's own, which cannot store itself.
-/// First checks that the two have the same weights, and give the same outputs and gradients on example_inputs. Throws
+/// First checks that the two have the same weights, and give the same outputs and gradients on `examples`. Throws
 /// unsupported_network if they do not, or if the file cannot be read.
-void save_with_export(const State& state, const std::filesystem::path& exported, const std::filesystem::path& path);
+void save_with_export(const State& state, const std::filesystem::path& exported, const Tensors& examples,
+                      const std::filesystem::path& path);
 
 }  // namespace laplace::detail

@@ -72,6 +72,10 @@ class Model {
   [[nodiscard]] virtual at::Tensor forward(const Tensors& inputs) const = 0;
   virtual void to(at::Device device) = 0;
 
+  /// Whether inputs go to `forward` in the shape that they come in, and if it allows in their own type, since the user
+  /// calls it in that way too. Otherwise they are matched to those of the fit.
+  [[nodiscard]] virtual bool takes_inputs_as_given() const { return false; }
+
   /// False if `store` always throws, and the network is saved through an export of it instead.
   [[nodiscard]] virtual bool can_store_itself() const { return true; }
   /// The network as an archive holds it, sharing the parameters' memory. Call it in evaluation mode.

@@ -46,7 +46,7 @@ class Unusual(nn.Module):
         elif self.kind == "custom function":
             h = ScaledByDouble.apply(h, self.other.weight)
         elif self.kind == "checkpoint":
-            h = torch.utils.checkpoint.checkpoint(self.other, h, use_reentrant=False)
+            h = torch.utils.checkpoint.checkpoint(lambda x: self.other(x).tanh(), h, use_reentrant=False)
         elif self.attention:
             h = self.attention(h.view(-1, 2, 2)).flatten(1)
         elif self.recurrence:
@@ -115,6 +115,52 @@ def test_batches_may_be_mappings(kind):
     new["input_ids"][1, 2] = 99
     with pytest.raises(InputError, match="row 1 of the input 'input_ids' has the value 99"):
         la(new)
+
+
+def test_nothing_that_forward_names_is_dropped_or_swapped():
+    class Two(nn.Linear):
+        def forward(self, a, b, shift=None):
+            return super().forward(a - 2 * b + (0 if shift is None else shift))
+
+    case = problem()
+    la = Laplace(Two(3, 3).double(), "regression")
+    la.fit({"b": case.y, "a": case.x, "labels": case.y})
+    assert_close(la((case.x, case.y))[0], la.model(case.x, case.y))
+    with pytest.raises(InputError, match="'shift', which the fit's first batch lacked"):
+        la({"a": case.x, "b": case.y, "shift": case.x})
+    with pytest.raises(InputError, match="'shift' is no tensor"):
+        la.fit({"a": case.x, "b": case.y, "shift": 2.0, "labels": case.y})
+
+
+def test_inputs_reach_the_module_in_their_own_shape_and_type():
+    class Late(nn.Conv2d):
+        def forward(self, seconds):
+            return super().forward((seconds - 1.7e9).float()).mean((2, 3))
+
+    torch.manual_seed(0)
+    model, x = Late(2, 3, 3, padding=1), 1.7e9 + torch.randn(6, 2, 1, 8).double()
+    la = Laplace(model, "regression")
+    la.fit([x, torch.randn(6, 3)])
+    assert_close(la(x.mT)[0], model(x.mT), 1e-5)
+
+
+def test_a_modules_own_train_is_called_and_compiled_parts_run():
+    class Switched(nn.Linear):
+        factor = 5
+
+        def train(self, mode=True):
+            self.factor = 5 if mode else 1
+            return super().train(mode)
+
+        def forward(self, x):
+            return self.factor * super().forward(x)
+
+    case = problem()
+    layer = Switched(3, 3).double()
+    la = Laplace(nn.Sequential(torch.compile(layer, backend="eager")), "regression")
+    la.fit(case.loader)
+    assert_close(la(case.new)[0], nn.Linear.forward(layer, case.new))
+    assert layer.factor == 5
 
 
 def test_a_hugging_face_model_with_lora_needs_no_wrapper(tmp_path):

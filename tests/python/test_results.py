@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 from dense import CELLS, INDICES, assert_close, chosen_columns, curvature, evidence, jacobian, options_for, problem
-from laplace_cpp import FullLaplace, KronLLLaplace, Laplace, marglik_training, utils
+from laplace_cpp import FullLaplace, KronLLLaplace, Laplace, LaplaceWarning, marglik_training, utils
 from torch import nn
 
 EXACT_CELLS = [cell for cell in CELLS if cell[1] in ("full", "diag", "lowrank", "gp")]
@@ -128,6 +128,38 @@ def test_a_grid_in_one_pass_picks_what_a_pass_for_each_value_does(likelihood):
     la.optimize_prior_precision(**grid, loss=nll)
     assert la.prior_precision == in_one_pass
     assert in_one_pass < 1e4
+
+
+def test_a_float32_prior_changes_in_place_and_only_when_it_is_changed():
+    case = problem("classification")
+    la = Laplace(case.model.float(), "classification")
+    la.fit(case.loader)
+    la.tune(case.loader, link="pairwise")
+    tuned = la(case.new)
+    la.log_marginal_likelihood(la.prior_precision)
+    assert la(case.new).equal(tuned)
+    la.prior_precision.fill_(2)
+    with pytest.warns(LaplaceWarning, match="exponent"):
+        assert la.summary()["prior_precision"] == pytest.approx(2)
+    la.update(case.loader)
+    assert la.summary()["link"] == "pairwise"
+    with pytest.raises(ZeroDivisionError):
+        la.optimize_prior_precision(method="gridsearch", val_loader=case.loader, loss=lambda *values: 1 / 0)
+    assert la.prior_precision == 2
+
+
+def test_a_layerwise_prior_stays_layerwise():
+    la = fitted(problem(), "last_layer", "kron", prior_precision=torch.tensor([2.0, 3.0]))
+    la.tune()
+    assert len(la.prior_precision) == 2
+
+
+def test_each_output_may_have_its_own_noise():
+    case = problem(rows=400)
+    levels = torch.tensor([0.1, 1.0, 3.0]).double()
+    case.y = case.model.eval()(case.x).detach() + levels * case.y
+    prediction = fitted(case, "last_layer", noise="per-output").predict(case.new)
+    assert_close((prediction.total_variance - prediction.variance)[0].sqrt() / levels, torch.ones(3).double(), 0.1)
 
 
 def test_an_update_is_one_fit_on_all_rows_even_after_more_training():

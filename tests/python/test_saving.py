@@ -122,6 +122,39 @@ def test_an_export_that_computes_something_else_is_refused(tmp_path):
         la.save(tmp_path / "net.laplace")
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
+def test_a_scripted_module_is_saved(tmp_path):
+    case = problem()
+    la = Laplace(torch.jit.script(case.model), "regression", "all")
+    la.fit(case.loader)
+    la.save(tmp_path / "net.laplace")
+    assert_close(load(tmp_path / "net.laplace")(case.new)[1], la(case.new)[1])
+
+
+def test_an_example_chooses_the_sizes_that_the_export_fixes(tmp_path):
+    class Steps(nn.Linear):
+        def forward(self, x):
+            return sum(nn.Linear.forward(self, step) for step in x.unbind(1))
+
+    torch.manual_seed(0)
+    la, longer = Laplace(Steps(3, 2), "regression", "all"), torch.randn(4, 6, 3)
+    la.fit((torch.randn(5, 2, 3), torch.randn(5, 2)))
+    la.save(tmp_path / "net.laplace", example=longer)
+    assert_close(load(tmp_path / "net.laplace")(longer)[1], la(longer)[1], 1e-5)
+
+
+def test_a_state_dict_of_other_weights_is_refused():
+    case = problem()
+    for weights, structure, key, first, second in [
+        ("subnetwork", "full", "subnetwork_indices", [5, 1], [0, 2]),
+        ("last_layer", "kron", "last_layer_name", "3", "0"),
+    ]:
+        la, other = (Laplace(case.model, "regression", weights, structure, **{key: own}) for own in (first, second))
+        la.fit(case.loader)
+        with pytest.raises(InputError, match="other weights"):
+            other.load_state_dict(la.state_dict())
+
+
 def test_a_state_dict_of_another_posterior_is_refused():
     case = problem()
     la = Laplace(case.model, "regression", "all", "diag")

@@ -42,7 +42,7 @@ Tensors InputForm::adapt_items(const Inputs& given, const Runner& runner, std::i
     const auto& own = given.tensors[places[i]];
     const auto values = own.requires_grad() && !keep_graph ? own.detach() : own;
     const auto example = values.sizes().slice(1);
-    const auto fitted = fit_shape(example, usual);
+    const auto fitted = runner.model().takes_inputs_as_given() ? example.vec() : fit_shape(example, usual);
     const auto shape = fitted ? *fitted : other_shape(i, example, runner);
     result.push_back(
         linalg::upload(with_example_shape(checked_cast(values, dtype, name, first_row), shape), runner.device()));

@@ -119,7 +119,13 @@ InputForm InputForm::learn(Runner& runner, const Inputs& sample, std::int64_t fi
   }
   std::vector<std::vector<Input>> readings;
   for (std::size_t i = 0; i < specs.size(); ++i) {
-    readings.push_back(readings_of(specs[i], sample.tensors[places[i]], runner.weight_dtype()));
+    const auto& values = sample.tensors[places[i]];
+    auto own = readings_of(specs[i], values, runner.weight_dtype());
+    if (runner.model().takes_inputs_as_given()) {
+      own = {own.front(), own.front()};
+      own.front().dtype = values.scalar_type();
+    }
+    readings.push_back(std::move(own));
   }
 
   const auto candidates = combinations(readings);
