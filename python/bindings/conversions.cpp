@@ -37,7 +37,7 @@ Data data_of(py::object batches) {
       .repeatable = field<bool>(batches, "repeatable"),
       .shard = {.index = field<std::int64_t>(batches, "rank"), .count = field<std::int64_t>(batches, "ranks")}};
   const auto read = [source = hold(std::move(batches))](const Data::Visitor& visit) {
-    const auto iterator = in_python([&] { return hold(py::iter(*source)); });
+    const auto iterator = in_python([&] { return hold(py::module_::import("builtins").attr("iter")(*source)); });
     const auto next = [&]() -> std::optional<Batch> {
       const auto rows = py::module_::import("builtins").attr("next")(*iterator, py::none());
       return rows.is_none() ? std::nullopt : std::optional(batch_of(rows));

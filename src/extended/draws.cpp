@@ -119,10 +119,10 @@ Tensor output_draws(const State& state, const Inputs& inputs, const DrawOptions&
   own.options.execution.autocast = Runner(*state.model, state.options.execution.autocast).autocast();
   return guarded([&] {
     const Session session(own, inputs);
-    const auto draws = options.together != Together::network ? gaussian_draws(own, session, inputs, options)
-                       : options.differentiable ? differentiable_network_draws(session, inputs, options)
-                                                : Access::object_of(own).sample_outputs(inputs, options.count,
-                                                                                        options.seed, Through::network);
+    auto draws = options.together != Together::network ? gaussian_draws(own, session, inputs, options)
+                 : options.differentiable
+                     ? differentiable_network_draws(session, inputs, options)
+                     : Access::object_of(own).sample_outputs(inputs, options.count, options.seed, Through::network);
     if (!options.as_probabilities || !has_classes(session.likelihood())) {
       return draws;
     }

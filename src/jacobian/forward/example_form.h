@@ -24,7 +24,10 @@ class ExampleForm {
   /// The examples' output, from the network's output for each batch of items. Throws invalid_data.
   [[nodiscard]] virtual Tensor join_outputs(const Tensors& outputs) const { return outputs.front(); }
   /// The form of what join_outputs gives, when the network's own output has the form `of_items`.
-  [[nodiscard]] virtual const OutputForm& output_form(const OutputForm& of_items) const { return of_items; }
+  [[nodiscard]] virtual const OutputForm& output_form(const OutputForm& of_items) const {
+    return of_items;  // NOLINT(bugprone-return-const-ref-from-parameter): a temporary is refused below
+  }
+  void output_form(OutputForm&& temporary) const = delete;
 
   /// The shape of an item within an example of this shape, or nothing if no example can have it.
   [[nodiscard]] virtual std::optional<at::IntArrayRef> item_shape(at::IntArrayRef example) const { return example; }
