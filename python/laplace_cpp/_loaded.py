@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,6 @@ import torch
 from ._batches import Data
 from ._engine import Engine
 from ._laplace import PathLike, file_of, written_by
-from ._live import same_random_state
 from ._messages import Run
 from ._settings import bytes_of, likelihood_of
 from ._weights import WeightPosterior
@@ -33,7 +31,7 @@ class LoadedLaplace(WeightPosterior):
 
     def update(self, more: Data, progress_bar: bool = False) -> None:
         """Adds training rows to the fit, which needs none of the earlier ones. The prior and the noise stay."""
-        with same_random_state(self.device), replace(self._run, progress_bar=progress_bar) as run:
+        with self._reading(progress_bar) as run:
             self._fitted().fit(run, self._batches(more), 1.0, 1.0, self.temperature, True)
         self._applied = None
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -143,6 +144,12 @@ class Posterior:
         batches = Batches(data, self.dict_key_y, needs_targets)
         batches.check = self._checked
         return batches
+
+    @contextmanager
+    def _reading(self, progress_bar: bool) -> Iterator[Run]:
+        """The run of a call that reads a loader, which must leave the random state as it was."""
+        with same_random_state(self.device), replace(self._run, progress_bar=progress_bar) as run:
+            yield run
 
     def _checked(self, rows: Rows) -> Rows:
         warn_of_unused(rows, self._input_names)
@@ -297,7 +304,7 @@ class Posterior:
         batches = self._batches(data)
         unfamiliar = None if ood is None else self._batches(ood, needs_targets=False)
         options = {"link": link and link_of(link), "fast": fast}
-        with same_random_state(self.device), replace(self._run, progress_bar=progress_bar) as run:
+        with self._reading(progress_bar) as run:
             scores, report = self._ready().evaluate(run, batches, unfamiliar, options)
         fields = json.loads(scores)
         return Evaluation(**fields | {"verdict": in_python_words(fields["verdict"].encode())}, report=report)

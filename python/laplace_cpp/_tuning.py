@@ -5,14 +5,12 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ._batches import Batches, Data
-from ._live import same_random_state
 from ._messages import InputError
 from ._posterior import Posterior, as_vector
 from ._settings import chosen, link_of
@@ -71,7 +69,7 @@ class TunablePosterior(Posterior):
         engine = self._fitted()
         if self._prior_mean.any() or self.temperature != engine.hyperparameters(self._run)[3]:
             self._ready()  # tuning keeps these two
-        with same_random_state(self.device), replace(self._run, progress_bar=progress_bar) as run:
+        with self._reading(progress_bar) as run:
             engine.tune(run, held_out, structure, prior_precision, sigma_noise, link and link_of(link))
         self._take_hyperparameters()
 
@@ -113,7 +111,7 @@ class TunablePosterior(Posterior):
                 log_prior_prec_min, log_prior_prec_max, grid_size, log_prior_prec_base, dtype=torch.float64
             )
             batches = self._batches(val_loader)
-            with same_random_state(self.device), replace(self._run, progress_bar=progress_bar) as run:
+            with self._reading(progress_bar) as run:
                 if loss is not None:
                     arguments = {"pred_type": pred_type, "link_approx": link_approx, "n_samples": n_samples}
                     steps = steps_of(grid_size, progress_bar, "tune")

@@ -9,12 +9,6 @@
 namespace laplace::detail {
 namespace {
 
-Tensors examples_for(const Session& session) {
-  const auto& fit = session.fit;
-  return fit.first_rows.empty() ? fit.inputs.synthetic(2, 1, session.runner.device())
-                                : fit.inputs.adapt(fit.first_rows, session.runner, 0);
-}
-
 void require_same_outputs(const Runner& live, const Runner& exported, const Tensors& examples) {
   for (const auto rows : {examples.front().size(0), std::int64_t{1}, std::int64_t{3}}) {
     const auto inputs = repeated_rows(examples, rows);
@@ -48,7 +42,12 @@ void require_same_gradients(const Runner& live, const Runner& exported, const Se
 }  // namespace
 
 Tensors example_inputs(const State& state) {
-  return guarded([&] { return examples_for(Session(state)); });
+  return guarded([&] {
+    const Session session(state);
+    const auto& fit = session.fit;
+    return fit.first_rows.empty() ? fit.inputs.synthetic(2, 1, session.runner.device())
+                                  : fit.inputs.adapt(fit.first_rows, session.runner, 0);
+  });
 }
 
 void save_with_export(const State& state, const std::filesystem::path& exported, const Tensors& examples,
